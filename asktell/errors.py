@@ -1,0 +1,70 @@
+"""Exceptions, and the checks and messages that every module shares."""
+
+import difflib
+import importlib
+import math
+import numbers
+from collections.abc import Iterable
+from typing import Any
+
+
+class BudgetExhausted(RuntimeError):
+    """`ask` was called after the whole budget had been handed out."""
+
+
+class SavedFileError(ValueError):
+    """A file is truncated, foreign or from a newer release."""
+
+
+def unknown_name(kind: str, name: object, valid: Iterable[str]) -> str:
+    """The message for a misspelt name, with the nearest valid ones."""
+    by_lowercase = {option.lower(): option for option in valid}
+    near = difflib.get_close_matches(str(name).lower(), by_lowercase, n=3, cutoff=0.5)
+    if near:
+        guesses = " or ".join(repr(by_lowercase[option]) for option in near)
+        return f"unknown {kind} {name!r}; did you mean {guesses}?"
+    return f"unknown {kind} {name!r}; choose from {', '.join(sorted(by_lowercase.values())[:30])}"
+
+
+def check_choice(kind: str, name: Any, valid: Iterable[str]) -> str:
+    options = list(valid)
+    if not isinstance(name, str) or name not in options:
+        raise ValueError(unknown_name(kind, name, options))
+    return name
+
+
+def check_count(name: str, value: Any, minimum: int = 1) -> int:
+    """`value` as an int. Whole floats pass, because people write budgets as 1e4."""
+    if not _is_real(value) or not minimum <= value < math.inf or value != int(value):
+        raise ValueError(f"{name} must be a whole number of at least {minimum}; got {value!r}")
+    return int(value)
+
+
+def check_number(name: str, value: Any, low: float = -math.inf, high: float = math.inf) -> float:
+    """`value` as a float from `low` to `high`."""
+    if not _is_real(value) or not low <= value <= high:
+        span = "" if (low, high) == (-math.inf, math.inf) else f" from {low:g} to {high:g}"
+        raise ValueError(f"{name} must be a number{span}; got {value!r}")
+    return float(value)
+
+
+def check_positive(name: str, value: Any) -> float:
+    if not _is_real(value) or not 0 < value < math.inf:
+        raise ValueError(f"{name} must be a positive, finite number; got {value!r}")
+    return float(value)
+
+
+def _is_real(value: Any) -> bool:
+    return isinstance(value, numbers.Real) and not isinstance(value, bool)
+
+
+def require(module: str, extra: str) -> Any:
+    """Import an optional dependency, or say how to install it."""
+    try:
+        return importlib.import_module(module)
+    except ModuleNotFoundError as error:
+        raise ModuleNotFoundError(
+            f"this needs {error.name}, which comes with the '{extra}' extra: "
+            f'pip install "asktell[{extra}]", or pip install ".[{extra}]" in a clone',
+            name=error.name,
+        ) from error
