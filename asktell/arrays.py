@@ -23,7 +23,10 @@ def namespace(array: Array) -> Any:
 
 
 def to_numpy(thing: Any) -> np.ndarray:
-    return thing.detach().cpu().double().numpy() if is_tensor(thing) else np.asarray(thing)
+    if not is_tensor(thing):
+        return np.asarray(thing)
+    thing = thing.detach().cpu()
+    return (thing.double() if thing.is_floating_point() else thing).numpy()
 
 
 def like(values: Any, model: Array) -> Array:

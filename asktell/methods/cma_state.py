@@ -1,0 +1,146 @@
+"""The search distribution of CMA-ES and its update. Equation numbers follow Hansen's tutorial,
+arXiv 1604.00772."""
+
+import math
+
+import numpy as np
+
+from ..storage import Savable
+from ..threads import one_thread
+from .covariance import Full, Identity, LimitedMemory, learning_rates
+
+
+class Distribution(Savable):
+    """Points are `mean + sigma * scales * form.colour(z)`."""
+
+    def __init__(
+        self, mean: np.ndarray, scales: np.ndarray, popsize: int, form: str, learn_scales: bool
+    ) -> None:
+        dim = len(mean)
+        self.mean, self.scales, self.sigma, self.popsize = mean, scales, 1.0, popsize
+        self.rate = 1.0  # lowered under noise
+        raw = math.log((popsize + 1) / 2) - np.log(np.arange(1, popsize + 1))  # (49)
+        good, bad = np.maximum(raw, 0), np.minimum(raw, 0)
+        good, bad = good / good.sum(), bad / -bad.sum()
+        mueff = self.mueff = float(1 / (good @ good))
+        rank_one = 2 / ((dim + 1.3) ** 2 + mueff)  # (57)
+        rank_mu = 2 * (0.25 + mueff + 1 / mueff - 2) / ((dim + 2) ** 2 + mueff)  # (58)
+        rank_mu = min(rank_mu, 1 - rank_one)
+        bad_total = min(  # (50) to (53)
+            1 + rank_one / rank_mu,
+            1 + 2 / (bad @ bad) / (mueff + 2),
+            (1 - rank_one - rank_mu) / (dim * rank_mu),
+        )
+        self.weights = np.array([good, bad * bad_total])
+        self._sigma_memory = (mueff + 2) / (dim + mueff + 3)
+        self._damping = 1 + 2 * max(0, math.sqrt((mueff - 1) / (dim + 1)) - 1) + self._sigma_memory
+        path_memory = (4 + mueff / dim) / (dim + 4 + 2 * mueff / dim)  # (56)
+        self._memory = np.array([[self._sigma_memory], [path_memory]])
+        self._gain = np.sqrt(self._memory * (2 - self._memory) * mueff)
+        self._keep = 1 - self._memory
+        self._paths = np.zeros((2, dim))  # for sigma, in z; for the covariance, in y
+        self._expected_length = math.sqrt(dim) * (1 - 1 / (4 * dim) + 1 / (21 * dim**2))
+        self.generations = 0
+
+        self.form = Identity()
+        if form == "full":
+            self.form = Full(dim, popsize, rank_one, rank_mu, float(self.weights.sum()))
+        elif form == "limited":
+            self.form = LimitedMemory(dim, popsize, mueff)
+        self._scale_rates = None
+        if learn_scales or form != "full":
+            self._scale_rates = learning_rates(dim, dim, mueff, popsize)
+            self._scale_path = np.zeros(dim)
+        self._next = self._stock = 0
+
+    @property
+    def spread(self) -> np.ndarray:
+        """Each coordinate's standard deviation."""
+        return self.sigma * self.scales * np.sqrt(self.form.variances())
+
+    def sample(self, count: int, rng: np.random.Generator) -> np.ndarray:
+        """Points that take no part in the update."""
+        z = rng.standard_normal((count, len(self.mean)))
+        return self.mean + self.sigma * self.scales * self.form.colour(z)
+
+    def draw(self, rng: np.random.Generator) -> np.ndarray:
+        """The next generation."""
+        if self._next == self._stock:
+            self._restock(rng)
+        rows = slice(self._next, self._next + self.popsize)
+        self._next = rows.stop
+        self._z, self._y, self._radii = self._all_z[rows], self._all_y[rows], self._all_radii[rows]
+        return self.mean + (self.sigma * self.scales) * self._y
+
+    @one_thread
+    def _restock(self, rng: np.random.Generator) -> None:
+        dim = len(self.mean)
+        # Only as many as the present factor will serve, also after a generation was skipped.
+        count = self.popsize * (self.form.stretch - self.generations % self.form.stretch)
+        self._all_z = rng.standard_normal((count, dim))
+        self._all_y = self.form.colour(self._all_z)
+        self._all_radii = dim / np.vecdot(self._all_z, self._all_z)  # (46)
+        self._next, self._stock = 0, count
+
+    def inject(self, rows: np.ndarray | slice, points: np.ndarray) -> None:
+        """Replace points of the last draw. Long steps are shortened (Hansen 2011)."""
+        dim = len(self.mean)
+        y = (points - self.mean) / (self.sigma * self.scales)
+        z = self.form.whiten(y)
+        length = np.sqrt(np.vecdot(z, z)) + 1e-100
+        shrink = np.minimum(1, (math.sqrt(dim) + 2 * dim / (dim + 2)) / length)
+        self._z, self._y, self._radii = self._z.copy(), self._y.copy(), self._radii.copy()
+        self._z[rows], self._y[rows] = z * shrink[:, None], y * shrink[:, None]
+        self._radii[rows] = dim / (length * shrink) ** 2
+
+    def update(self, order: np.ndarray, ranked_weights: np.ndarray) -> None:
+        weights = np.empty_like(ranked_weights)
+        weights[:, order] = ranked_weights
+        good, bad = weights
+        z_shift, y_shift = shifts = np.array([good.dot(self._z), good.dot(self._y)])
+        self.mean = self.mean + (self.rate * self.sigma) * self.scales * y_shift  # (42)
+        self.generations += 1
+
+        before = self._keep * self._paths
+        self._paths = before + self._gain * shifts  # (43), (45)
+        length = math.sqrt(self._paths[0].dot(self._paths[0])) / self._expected_length
+        warm = math.sqrt(1 - (1 - self._sigma_memory) ** (2 * self.generations))
+        racing = length > warm * (1.4 + 2 / (len(self.mean) + 1))
+        if racing:  # h_sigma = 0: sigma is still growing, and the matrix should not do its work
+            self._paths[1] = before[1]
+        change = self.rate * self._sigma_memory / self._damping * (length - 1)
+        self.sigma *= math.exp(min(change, 1.0))  # (44)
+
+        active = good + bad * self._radii
+        if self._scale_rates is not None:
+            self._learn_scales(active, y_shift, racing)
+        moved = self.form.learn(self._y, active, self._paths[1], z_shift)  # (47)
+        if self.generations % self.form.stretch == 0:
+            self._next = self._stock
+        if moved is not None:
+            self._paths[1] /= moved
+            if self._scale_rates is not None:
+                self._scale_path = self._scale_path / moved
+            self.rescale(moved)
+
+    @one_thread
+    def _learn_scales(self, weights: np.ndarray, y_shift: np.ndarray, racing: bool) -> None:
+        """Diagonal acceleration (Akimoto and Hansen 2020)."""
+        assert self._scale_rates is not None
+        rank_one, rank_mu = self._scale_rates
+        memory = math.sqrt(self.mueff * rank_one) / 2
+        gain = 0 if racing else math.sqrt(memory * (2 - memory) * self.mueff)
+        self._scale_path = (1 - memory) * self._scale_path + gain * y_shift
+        path = self._scale_path[None]
+        gradient = self.form.scale_gradient(
+            [
+                (self._z, self._y, rank_mu * weights),
+                (self.form.whiten(path), path, np.array([rank_one])),
+            ]
+        )
+        self.scales = self.scales * np.exp(np.minimum(self.rate * gradient, 1))
+
+    def rescale(self, factors: np.ndarray | float) -> None:
+        """Widen the coordinates, within what floating point can hold."""
+        self.scales = np.clip(self.sigma * self.scales * factors, 1e-150, 1e120)
+        self.sigma = 1.0
