@@ -1,0 +1,16 @@
+"""Policies: how a parameter vector turns observations into actions."""
+
+from .distributions import Categorical, Distribution, Gaussian
+from .models import Model
+from .policy import LinearPolicy, MLPPolicy, Policy, SoftmaxTable
+
+__all__ = [
+    "Categorical",
+    "Distribution",
+    "Gaussian",
+    "LinearPolicy",
+    "MLPPolicy",
+    "Model",
+    "Policy",
+    "SoftmaxTable",
+]

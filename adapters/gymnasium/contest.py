@@ -1,0 +1,138 @@
+"""The state of a training run: which learner plays next, and when its agent is checked."""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ...storage import Savable, make_generator
+from .arena import Arena
+from .learner import Learner, Scout
+from .player import Player, make_policy
+from .scoring import EPISODES_TO_CONFIRM, Score
+
+_HIDDEN = (32, 32)
+_SCOUT_PARAMETERS = 400  # with more, CMA-ES needs too many episodes to be worth a try
+_HEAD_START = 12_000  # steps before the scout's first
+_SCOUT_TRIAL = 4  # generations before it is judged
+_SCOUT_WEIGHTS = (0.12, 0.35, 2.0)  # its steps for one of the other's, by the counts it leads on
+_CHECK_SHARE, _PROMISING_CHECK_SHARE = 0.1, 0.3  # of a learner's steps
+_FAILED_GENERATIONS = 10
+
+
+class Generation(NamedTuple):
+    """A point of the learning curve: all steps so far, and the return of training episodes."""
+
+    steps: int
+    method: str
+    value: float
+
+
+class Contest(Savable):
+    """One learner for a named method. For "auto", two, with most steps to the one that is ahead."""
+
+    def __init__(
+        self,
+        player: Player,
+        wave: int,
+        method: str,
+        hidden: Any,
+        seed: int | None,
+        options: dict[str, Any],
+    ) -> None:
+        self._rng = make_generator(seed)
+        main_seed, scout_seed = self._rng.integers(2**31, size=2).tolist()
+        interface = player.interface(as_index=hidden is None or not np.size(hidden))
+        suited = "npg" if interface.actions.choices is None else "ppo"
+        main = suited if method == "auto" else method
+        layers = hidden if hidden is not None else _HIDDEN if main in ("npg", "ppo") else ()
+        self.learners = [Learner(main, interface, layers, main_seed, options)]
+        small = make_policy(interface, ()).x0.size <= _SCOUT_PARAMETERS
+        wants_network = hidden is not None and np.size(hidden)
+        if method == "auto" and small and not interface.observations.states and not wants_network:
+            self.learners.append(Scout(player.interface(False), scout_seed, wave))
+        self._scout_allowance = 0.0
+        self.best: Score | None = None
+        self.steps = 0
+        self._curve: list[tuple[int, str, float]] = []
+
+    @property
+    def history(self) -> list[Generation]:
+        return [Generation(*point) for point in self._curve]
+
+    @property
+    def latest(self) -> Generation:
+        return Generation(*self._curve[-1])
+
+    def advance(self, arena: Arena, target: float | None, limit: int) -> bool:
+        """One generation, and a check if one is due; false if the steps ran out first."""
+        longest = max(learner.episode_steps for learner in self.learners)
+        until = limit - int(min(limit / 5, 2 * arena.whole_waves(EPISODES_TO_CONFIRM) * longest))
+        learner = self._next_learner()
+        before = learner.steps
+        if not learner.advance(arena, self._rng, until):
+            return False
+        self._curve.append((arena.steps, learner.method, learner.levels[-1]))
+        if learner is not self.learners[-1]:
+            self._scout_allowance += (learner.steps - before) * self._scout_weight()
+        recent = learner.levels[-_FAILED_GENERATIONS:]
+        if len(recent) == _FAILED_GENERATIONS and np.isnan(recent).all():
+            raise ValueError("no episode succeeded: the environment's rewards are NaN or infinite")
+        self._check(learner, arena, target, until, limit)
+        self.steps = arena.steps
+        return True
+
+    def _next_learner(self) -> Learner:
+        main, scout = self.learners[0], self.learners[-1]
+        due = main.steps >= _HEAD_START and scout.steps <= self._scout_allowance
+        return scout if due else main
+
+    def _scout_weight(self) -> float:
+        main, scout = self.learners
+        if len(scout.levels) < _SCOUT_TRIAL:
+            return _SCOUT_WEIGHTS[1]
+        return _SCOUT_WEIGHTS[sum(a >= b for a, b in zip(scout.progress(), main.progress()))]
+
+    def _check(
+        self, learner: Learner, arena: Arena, target: float | None, until: int, limit: int
+    ) -> None:
+        promising = target is not None and learner.best_return >= target
+        share = _PROMISING_CHECK_SHARE if promising else _CHECK_SHARE
+        # Where training is quick, a few failed confirmations must not hold up the next.
+        grace = (20 if promising else 3) * learner.max_steps
+        agents = [learner.champion] if promising and learner.champion else []
+        for agent in [learner.agent(), *agents]:
+            if learner.check_steps > share * learner.steps + grace:
+                return
+            score = Score(agent, learner.method)
+            if target is not None:
+                score.test(target, arena, self._rng, limit)
+            elif score.extend(1, arena, self._rng, until) and self._is_best(score):
+                score.extend(4, arena, self._rng, until)  # one lucky episode proves little
+            learner.check_steps += score.steps
+            if score.confirms(target) or self._is_best(score):
+                self.best = score
+            if score.confirms(target):
+                return
+
+    def _is_best(self, score: Score) -> bool:
+        return self.best is None or score.rank > self.best.rank
+
+    def final_score(self, arena: Arena, target: float | None, limit: int) -> Score:
+        """Choose among the best checked agent and the latest ones, then score it afresh."""
+        if self.best and self.best.confirms(target):
+            return self.best
+        started = [learner for learner in self.learners if learner.levels] or self.learners[:1]
+        scores = [Score(each.agent(), each.method) for each in started]
+        if self.best is not None:
+            scores.insert(0, Score(self.best.agent, self.best.method))
+        half = (arena.steps + limit) // 2
+        for episodes in (1, 2, 4, 7):
+            for score in scores:
+                score.extend(episodes, arena, self._rng, half)
+        chosen = max(scores, key=lambda score: score.rank)
+        fresh = Score(chosen.agent, chosen.method)
+        fresh.extend(EPISODES_TO_CONFIRM, arena, self._rng, limit)
+        if fresh.returns or math.isfinite(chosen.rank):
+            return fresh if fresh.returns else chosen
+        return self.best or chosen

@@ -1,0 +1,162 @@
+"""Distributions of actions, given a model's outputs, one row a step.
+
+`own` is the distribution's share of the policy's parameters. A row of `statistics` is a row of
+outputs followed by `own`. A sample is always `mode(outputs + noise)`.
+"""
+
+from collections.abc import Sequence
+from itertools import accumulate, pairwise
+from typing import Any
+
+import numpy as np
+
+from ..errors import check_count, check_positive
+from ..storage import Savable
+
+
+class Distribution(Savable):
+    width: int  # outputs that the model must give
+    x0: np.ndarray  # the start of `own`
+
+    def noise(self, own: np.ndarray, rng: np.random.Generator, steps: int) -> np.ndarray:
+        raise NotImplementedError
+
+    def mode(self, outputs: np.ndarray) -> np.ndarray:
+        raise NotImplementedError
+
+    def read(self, actions: np.ndarray) -> np.ndarray:
+        """A trajectory's actions as checked rows."""
+        raise NotImplementedError
+
+    def log_prob(self, statistics: np.ndarray, actions: np.ndarray) -> np.ndarray:
+        raise NotImplementedError
+
+    def score(self, statistics: np.ndarray, actions: np.ndarray) -> np.ndarray:
+        """The derivative of `log_prob` by `statistics`."""
+        raise NotImplementedError
+
+    def fisher(self, statistics: np.ndarray, change: np.ndarray) -> np.ndarray:
+        """Each row's Fisher matrix times its row of `change`."""
+        raise NotImplementedError
+
+    def kl(self, old: np.ndarray, new: np.ndarray) -> np.ndarray:
+        raise NotImplementedError
+
+
+class Categorical(Distribution):
+    """A softmax over `choices` actions, or one for each entry of a list of such counts."""
+
+    def __init__(self, choices: int | Sequence[int]) -> None:
+        self.single = np.ndim(choices) == 0
+        self.choices = [check_count("the number of actions", n) for n in np.ravel(choices).tolist()]
+        self._groups = list(pairwise(accumulate(self.choices, initial=0)))
+        self.width = sum(self.choices)
+        self.x0 = np.zeros(0)
+
+    def noise(self, own: np.ndarray, rng: np.random.Generator, steps: int) -> np.ndarray:
+        return rng.gumbel(size=(steps, self.width))
+
+    def mode(self, outputs: np.ndarray) -> np.ndarray:
+        if self.single:
+            return outputs.argmax(1)
+        return np.array([outputs[:, start:end].argmax(1) for start, end in self._groups]).T
+
+    def read(self, actions: np.ndarray) -> np.ndarray:
+        return as_indices("action", as_rows("action", actions, len(self.choices)), self.choices)
+
+    def log_probabilities(self, logits: np.ndarray) -> np.ndarray:
+        # Transposed, because NumPy reduces slowly along a short last axis.
+        columns = logits.T.copy()
+        for start, end in self._groups:
+            group = columns[start:end]
+            group -= group.max(0)
+            group -= np.log(np.exp(group).sum(0))
+        return columns.T
+
+    def _chosen(self, actions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        return np.arange(len(actions))[:, None], actions + [start for start, _ in self._groups]
+
+    def log_prob(self, statistics: np.ndarray, actions: np.ndarray) -> np.ndarray:
+        return self.log_probabilities(statistics)[self._chosen(actions)].sum(1)
+
+    def score(self, statistics: np.ndarray, actions: np.ndarray) -> np.ndarray:
+        score = -np.exp(self.log_probabilities(statistics))
+        score[self._chosen(actions)] += 1
+        return score
+
+    def fisher(self, statistics: np.ndarray, change: np.ndarray) -> np.ndarray:
+        probabilities = np.exp(self.log_probabilities(statistics))
+        product = probabilities * change
+        for start, end in self._groups:
+            group = product[:, start:end]
+            group -= probabilities[:, start:end] * group.sum(1, keepdims=True)
+        return product
+
+    def kl(self, old: np.ndarray, new: np.ndarray) -> np.ndarray:
+        before = self.log_probabilities(old)
+        return (np.exp(before) * (before - self.log_probabilities(new))).sum(1)
+
+
+class Gaussian(Distribution):
+    """`size` independent normal actions. Their log deviations are parameters, if `learn_std`."""
+
+    def __init__(self, size: int, std: float = 0.6, learn_std: bool = True) -> None:
+        self.width = check_count("size", size)
+        self.learn_std = learn_std
+        self._log_std0 = float(np.log(check_positive("std", std)))
+        self.x0 = np.full(self.width if learn_std else 0, self._log_std0)
+
+    def noise(self, own: np.ndarray, rng: np.random.Generator, steps: int) -> np.ndarray:
+        log_std = own if self.learn_std else self._log_std0
+        return np.exp(log_std) * rng.standard_normal((steps, self.width))
+
+    def mode(self, outputs: np.ndarray) -> np.ndarray:
+        return outputs
+
+    def read(self, actions: np.ndarray) -> np.ndarray:
+        return as_rows("action", actions, self.width)
+
+    def _split(self, statistics: np.ndarray) -> tuple[np.ndarray, Any]:
+        log_std = statistics[:1, self.width :] if self.learn_std else self._log_std0
+        return statistics[:, : self.width], log_std
+
+    def log_prob(self, statistics: np.ndarray, actions: np.ndarray) -> np.ndarray:
+        mean, log_std = self._split(statistics)
+        z = (actions - mean) * np.exp(-log_std)
+        return -(0.5 * z * z + (log_std + 0.5 * np.log(2 * np.pi))).sum(1)
+
+    def score(self, statistics: np.ndarray, actions: np.ndarray) -> np.ndarray:
+        mean, log_std = self._split(statistics)
+        precision = np.exp(-log_std)
+        z = (actions - mean) * precision
+        return np.concatenate([z * precision, z * z - 1], 1) if self.learn_std else z * precision
+
+    def fisher(self, statistics: np.ndarray, change: np.ndarray) -> np.ndarray:
+        product = 2 * change
+        log_std = self._split(statistics)[1]
+        product[:, : self.width] = change[:, : self.width] * np.exp(-2 * log_std)
+        return product
+
+    def kl(self, old: np.ndarray, new: np.ndarray) -> np.ndarray:
+        (mean, log_std), (new_mean, new_log_std) = self._split(old), self._split(new)
+        ratio = (np.exp(2 * log_std) + (mean - new_mean) ** 2) * np.exp(-2 * new_log_std)
+        return (0.5 * (ratio - 1) + (new_log_std - log_std)).sum(1)
+
+
+def as_rows(kind: str, steps: np.ndarray, width: int) -> np.ndarray:
+    if steps.size != len(steps) * width:
+        raise ValueError(
+            f"the policy needs {width} number(s) in each {kind}; got shape {steps.shape[1:]}"
+        )
+    return steps.reshape(len(steps), width)
+
+
+def as_indices(kind: str, rows: np.ndarray, counts: list[int]) -> np.ndarray:
+    wrong = (rows < 0) | (rows >= counts) | (rows != np.floor(rows, dtype=float))
+    if wrong.any():
+        step, column = np.argwhere(wrong)[0]
+        raise ValueError(
+            f"the {kind} at step {step} is {rows[step, column]}; the policy needs a whole number "
+            f"from 0 to {counts[column] - 1}"
+        )
+    return rows.astype(np.intp, copy=False)

@@ -1,0 +1,39 @@
+"""Running statistics of observations, frozen between calls of `refresh`."""
+
+import numpy as np
+
+from ..storage import Savable
+
+
+class Normalizer(Savable):
+    """Centres and scales the columns that `continuous` marks, and leaves the others alone."""
+
+    def __init__(self, continuous: np.ndarray) -> None:
+        self.continuous = continuous
+        self.shift = np.zeros(len(continuous))
+        self.scale = np.ones(len(continuous))
+        self._count = 0
+        self._mean = np.zeros(len(continuous))
+        self._squares = np.zeros(len(continuous))  # summed, about the mean
+
+    def __call__(self, observations: np.ndarray) -> np.ndarray:
+        return (observations - self.shift) * self.scale
+
+    def observe(self, observations: np.ndarray) -> None:
+        """Add rows to the statistics (Chan's update), without changing the output yet."""
+        rows = observations.astype(float)
+        if not len(rows) or not np.isfinite(rows).all():
+            return
+        mean, share = rows.mean(0), len(rows) / (self._count + len(rows))
+        gap = mean - self._mean
+        self._squares += ((rows - mean) ** 2).sum(0) + gap * gap * self._count * share
+        self._mean += gap * share
+        self._count += len(rows)
+
+    def refresh(self) -> None:
+        std = np.sqrt(self._squares / max(self._count, 1))
+        # A column that has not varied yet would be magnified without limit when it does.
+        varies = self.continuous & (std > 1e-9 * abs(self._mean)) & (std > 1e-12)
+        # Zero is often a point of balance or symmetry, so it stays put while it is a typical value.
+        self.shift = np.where(self.continuous, self._mean - np.clip(self._mean, -std, std), 0.0)
+        self.scale = 1 / np.where(varies, std, 1.0)
