@@ -2,27 +2,39 @@
 
 import math
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
 PRECISIONS = np.logspace(2, -8, 51)
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
 class Problem:
-    """One function with the start, bounds and seed that every method gets."""
+    """One function to minimize, with the start, bounds and seed that every method gets.
 
-    function: Callable[[np.ndarray], Any]
+    A noisy problem has a `judge`, which averages fresh evaluations. An environment has a `policy`,
+    and `play` gives a trajectory of it. `space` is set where some variables are discrete.
+    """
+
+    function: Callable[[np.ndarray], float]
     start: np.ndarray
     low: np.ndarray
     high: np.ndarray
     seed: int
     sigma: float | None = None
     optimum: float | None = None
-    noisy: bool = False
+    judge: Callable[[np.ndarray], float] | None = None
+    policy: Any = None
+    play: Any = None
+    space: Any = None
+
+    @property
+    def noisy(self) -> bool:
+        return self.judge is not None
 
     @property
     def bounds(self) -> list[tuple[float, float]]:
@@ -56,35 +68,77 @@ class RunOver(BaseException):
 
 
 class Counter:
-    """The function as a method sees it: counts, notes each improvement and enforces the budget."""
+    """The function as a method sees it: counts, notes progress and enforces the budget.
 
-    def __init__(self, problem: Problem, budget: int) -> None:
+    `trace` holds each improvement. Under noise an improvement may be luck, so it holds fresh
+    measurements of what `recommend` gives; a method that has an estimate sets that function.
+    The run ends early at the last target, or at `goal` where the optimum is not given.
+    """
+
+    def __init__(self, problem: Problem, budget: int, goal: float = -math.inf) -> None:
         self.budget = budget
         self.evaluations = 0
         self.function_seconds = 0.0
-        self.best = math.inf
         self.trace: list[tuple[int, float]] = []
+        self.error: Exception | None = None  # raised by the function, so no fault of the method
+        self.best = math.inf
+        self.best_x = problem.start
+        self.recommend: Callable[[], Any] = lambda: self.best_x
         self._problem = problem
-        self._solved_at = -math.inf if problem.optimum is None else problem.optimum + PRECISIONS[-1]
+        self._goal = goal if problem.optimum is None else problem.optimum + PRECISIONS[-1]
+        self._next_check = 0
 
     def __call__(self, x: Any) -> float:
-        if self.evaluations >= self.budget:
-            raise RunOver
-        began = time.perf_counter()
-        problem = self._problem
-        # Some peers step outside the bounds, and must gain nothing by it.
-        value = float(problem.function(np.minimum(np.maximum(x, problem.low), problem.high)))
+        self._admit()
+        value = self._outside(self._problem.function, self._inside(x))
         self.evaluations += 1
         if value < self.best:
-            self.best = value
-            self.trace.append((self.evaluations, value))
-        self.function_seconds += time.perf_counter() - began
-        if value <= self._solved_at:
-            raise RunOver
+            self.best, self.best_x = value, self._inside(x)
+            if not self._problem.noisy:
+                self.trace.append((self.evaluations, value))
+                if value <= self._goal:
+                    raise RunOver
         return value
 
+    def play(self, candidate: Any) -> Any:
+        """One episode, for methods that learn from trajectories."""
+        self._admit()
+        trajectory = self._outside(self._problem.play, candidate)
+        self.evaluations += 1
+        return trajectory
 
-def first_hits(trace: list[tuple[int, float]], targets: np.ndarray) -> np.ndarray:
-    """The evaluation that first reached each target; infinity for a miss."""
+    def _admit(self) -> None:
+        if self.evaluations >= self.budget:
+            raise RunOver
+        if self._problem.noisy and self.evaluations >= self._next_check:
+            self._next_check = max(2 * self.evaluations, self.budget // 64, 1)
+            self._next_check = min(self._next_check, self.evaluations + 1 + self.budget // 10)
+            self.measure()
+
+    def measure(self) -> None:
+        """Judge the recommendation on evaluations that are not counted and that no method sees."""
+        assert self._problem.judge is not None
+        x = self._inside(self.recommend()) if self.evaluations else self._problem.start
+        self.trace.append((max(self.evaluations, 1), self._outside(self._problem.judge, x)))
+
+    def _outside(self, function: Callable[[Any], T], argument: Any) -> T:
+        """Call the problem's own code, whose time and errors are not the method's."""
+        began = time.process_time()
+        try:
+            return function(argument)
+        except Exception as error:
+            self.error = error
+            raise RunOver from error
+        finally:
+            self.function_seconds += time.process_time() - began
+
+    def _inside(self, x: Any) -> np.ndarray:
+        # Some peers step outside the bounds, and must gain nothing by it.
+        return np.minimum(np.maximum(x, self._problem.low), self._problem.high)
+
+
+def first_hits(trace: Sequence[Sequence[float]], targets: np.ndarray) -> np.ndarray:
+    """The evaluation from which on each target stays reached; infinity for a miss."""
     counts, values = np.array([*trace, (math.inf, -math.inf)]).T
-    return counts[np.searchsorted(-np.minimum.accumulate(values), -targets)]
+    worst_from_here = np.maximum.accumulate(np.where(np.isnan(values), np.inf, values)[::-1])[::-1]
+    return counts[np.searchsorted(-worst_from_here, -targets)]

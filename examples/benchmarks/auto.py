@@ -1,0 +1,162 @@
+"""Evaluations to target on BBOB's 24 functions: our methods against the peers' kept runs.
+
+    python examples/benchmarks/auto.py
+    python examples/benchmarks/auto.py --methods "auto,cmaes(restarts=ipop)" --dims 2,5
+    python examples/benchmarks/auto.py --refresh pycma:lq --dims 2 --instances 6
+
+Each method runs through `asktell.compare` with 1000 d evaluations. The peers take much longer, so
+their first hits are kept in cache/bbob_peers.csv, and --refresh runs one of them again. A ratio
+uses the instances on which both sides have run. Instances 1 to 5 are for tuning only.
+"""
+
+import argparse
+import csv
+import sys
+from pathlib import Path
+
+import numpy as np
+from asktell.adapters.cli.common import counts
+from asktell.adapters.coco import FUNCTIONS, GROUPS
+from asktell.adapters.comparison.measures import evaluation_ratio
+from asktell.adapters.comparison.problem import PRECISIONS
+from contest import print_table, verdict
+
+import asktell
+
+CACHE = Path(__file__).parent / "cache" / "bbob_peers.csv"
+# peer: (the least ratio, the aim)
+TARGETS = {
+    "pycma:lq": (1.5, 2),
+    "scipy:SLSQP": (2, 3),
+    "pycma:ipop": (4, 6),
+    "nevergrad:NgIohTuned": (4, 6),
+    "nevergrad:NGOpt": (4, 6),
+}
+
+# The runs of a method map (variables, instance, function) to the 51 first hits.
+
+
+def read_cache():
+    peers = {peer: {} for peer in TARGETS}
+    with CACHE.open(newline="") as file:
+        for row in csv.DictReader(file):
+            hits = np.full(len(PRECISIONS), np.inf)
+            reached = np.cumsum([int(gap) for gap in row["gaps"].split()])
+            hits[: len(reached)] = reached
+            peers[row["method"]][int(row["dim"]), int(row["instance"]), int(row["function"])] = hits
+    return peers
+
+
+def write_cache(peers):
+    """`gaps` are the evaluations from one target's first hit to the next one's."""
+    with CACHE.open("w", newline="") as file:
+        writer = csv.writer(file, lineterminator="\n")
+        writer.writerow(["method", "dim", "instance", "function", "gaps"])
+        for peer, runs in peers.items():
+            for case, hits in sorted(runs.items()):
+                gaps = np.diff(hits[np.isfinite(hits)], prepend=0).astype(int)
+                writer.writerow([peer, *case, " ".join(map(str, gaps))])
+
+
+def measure(methods, args):
+    comparison = asktell.compare(
+        methods,
+        dims=args.dims,
+        seeds=args.instances,
+        functions=args.functions,
+        budget="1000d",
+        workers=args.workers,
+        progress=sys.stderr.isatty(),
+    )
+    if comparison.crashes:
+        sys.exit(str(comparison))
+    return {
+        method: {
+            (dim, run.case.seed, int(run.case.problem[1:])): hits
+            for dim in args.dims
+            for run, hits in zip(comparison.select(method, dim), comparison.hits(method, dim))
+        }
+        for method in comparison.methods
+    }
+
+
+def ratio(theirs, ours, dims, functions=FUNCTIONS):
+    cases = [case for case in ours if case in theirs and case[0] in dims and case[2] in functions]
+    if not cases:
+        return None
+    tables = (np.array([runs[case] for case in cases]) for runs in (theirs, ours))
+    return evaluation_ratio(*tables, np.array([1000 * case[0] for case in cases]))
+
+
+def share(runs, cases, per_variable):
+    return float(np.mean([runs[case] <= per_variable * case[0] for case in cases]))
+
+
+def print_ratios(ours, peers, dims):
+    rows = []
+    for peer, (least, aim) in TARGETS.items():
+        ratios = [ratio(peers[peer], ours, [dim]) for dim in dims]
+        cells = [f"{r} {verdict(r.value >= least)}" if r else "not run" for r in ratios]
+        rows.append([peer, *cells, ratio(peers[peer], ours, dims) or "not run", least, aim])
+    header = [f"{dim} variables" for dim in dims]
+    print_table(["peer's evaluations over ours", *header, "all", "at least", "aim"], rows)
+
+
+def print_shares(ours, peers, dims):
+    rows = []
+    for per_variable in (100, 1000):
+        row = [f"{per_variable} d"]
+        for dim in dims:
+            pairs = [
+                (share(ours, cases, per_variable), share(runs, cases, per_variable), peer)
+                for peer, runs in peers.items()
+                if (cases := [case for case in ours if case in runs and case[0] == dim])
+            ]
+            if pairs:
+                own, best, peer = min(pairs, key=lambda pair: pair[0] - pair[1])
+            row.append(f"{own:.3f} / {best:.3f} {peer} {verdict(own >= best)}" if pairs else "-")
+        rows.append(row)
+    print_table(["targets hit: ours / best peer's", *(f"{dim} variables" for dim in dims)], rows)
+
+
+def print_groups(ours, peers, dims, groups):
+    rows = []
+    for group, functions in groups.items():
+        row = [group]
+        for dim in dims:
+            ratios = {peer: ratio(runs, ours, [dim], functions) for peer, runs in peers.items()}
+            found = [(r.value, peer) for peer, r in ratios.items() if r and r.value > 0]
+            value, peer = min(found, default=(0, None))
+            row.append(f"{value:.2f} {peer} {verdict(value >= 1 / 1.5)}" if peer else "-")
+        rows.append(row)
+    header = "best peer's evaluations over ours, at least 0.67"
+    print_table([header, *(f"{dim} variables" for dim in dims)], rows)
+
+
+def main():
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    parser.add_argument("--methods", default="auto", help="ours, with options in brackets")
+    parser.add_argument("--dims", type=counts, default=[2, 5, 10, 20])
+    parser.add_argument("--instances", type=counts, default=[6, 7])
+    parser.add_argument("--functions", type=counts, default=FUNCTIONS)
+    parser.add_argument("--workers", type=int, default=1)
+    parser.add_argument("--details", action="store_true", help="add a row for each function")
+    parser.add_argument("--refresh", choices=TARGETS, help="run this peer and keep its hits")
+    args = parser.parse_args()
+    if args.refresh:
+        fresh, peers = measure(args.refresh, args), read_cache()
+        peers[args.refresh] |= fresh[args.refresh]
+        return write_cache(peers)
+    peers = read_cache()
+    groups = GROUPS | {f"f{number}": [number] for number in args.functions if args.details}
+    for method, ours in measure(args.methods, args).items():
+        print(f"### {method}, instances {', '.join(map(str, args.instances))}\n")
+        print_ratios(ours, peers, args.dims)
+        print_shares(ours, peers, args.dims)
+        print_groups(ours, peers, args.dims, groups)
+
+
+if __name__ == "__main__":
+    main()
