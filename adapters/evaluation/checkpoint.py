@@ -27,7 +27,8 @@ class Checkpoint:
     """Opens or creates `path`, and holds it against other runs until closed.
 
     A file made with other `settings` is refused, except that those named in `may_change` are
-    replaced. `columns` names the cells of a history row: numbers, text, bytes or None.
+    replaced; one with no history yet starts again. `columns` names the cells of a history row:
+    numbers, text, bytes or None.
     """
 
     def __init__(
@@ -69,9 +70,8 @@ class Checkpoint:
     def _compare(self, settings: dict[str, Any], may_change: Collection[str]) -> None:
         saved = _read_settings(self._db)
         changed = [name for name in saved | settings if saved.get(name) != settings.get(name)]
-        used = "SELECT EXISTS (SELECT 1 FROM history) OR EXISTS (SELECT 1 FROM snapshot)"
         refused = [name for name in changed if name not in may_change]
-        if refused and self._db.execute(used).fetchone()[0]:
+        if refused and self._db.execute("SELECT 1 FROM history").fetchone():
             differences = "; ".join(
                 f"{name} was {saved.get(name)!r:.200} and is now {settings.get(name)!r:.200}"
                 for name in refused
@@ -82,7 +82,9 @@ class Checkpoint:
                 refused,
             )
         if changed:
-            self._db.execute("UPDATE settings SET json = ?", [json.dumps(settings)])
+            with self._transaction():
+                self._db.execute("UPDATE settings SET json = ?", [json.dumps(settings)])
+                self._db.execute("DELETE FROM snapshot WHERE ?", [bool(refused)])
 
     @contextlib.contextmanager
     def _transaction(self) -> Iterator[None]:

@@ -67,7 +67,8 @@ def describe_function(function: Any) -> str:
         # Lists and other objects are left out, since they often collect logs or counts.
         given = [*enumerate(function.args), *sorted(function.keywords.items())]
         fixed = {name: item for name, item in given if _is_data(item)}
-        return f"{describe_function(function.func)} given {json.dumps(describe(fixed))}"
+        suffix = f", given {json.dumps(describe(fixed))}" if fixed else ""
+        return describe_function(function.func) + suffix
     function = inspect.unwrap(function)
     if inspect.isclass(function):
         return function.__name__

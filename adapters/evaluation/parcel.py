@@ -69,6 +69,19 @@ class _Arrival:
             return _shelf[self.key]
 
 
+class Letter:
+    """What only one task needs. It may hold lambdas, and it too unpickles late."""
+
+    def __init__(self, content: Any, packed: bytes | None = None) -> None:
+        self._content, self._packed = content, packed
+
+    def open(self) -> Any:
+        return self._content if self._packed is None else pickle.loads(self._packed)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Letter, (None, self._packed or cloudpickle.dumps(self._content))
+
+
 def shelve(delivery: Delivery) -> None:
     """Keep a delivery's content in this process. A forked worker gets it without pickling."""
     _shelf[delivery.key] = delivery.open()
@@ -87,27 +100,31 @@ class Raised:
     def __reduce__(self) -> tuple[Any, ...]:
         try:
             packed = cloudpickle.dumps(self.error)
+            pickle.loads(packed)
         except Exception:
-            packed = b""
+            stand_in = RuntimeError(f"{type(self.error).__name__}: {self.error}")
+            kept = vars(self.error).keys() & {"candidate", "__notes__"}
+            vars(stand_in).update({name: vars(self.error)[name] for name in kept})
+            packed = cloudpickle.dumps(stand_in)
         text = "".join(traceback.format_exception(self.error))
-        return _unpack_error, (packed, f"{type(self.error).__name__}: {self.error}", text)
+        return _unpack_error, (packed, text)
 
 
-def _unpack_error(packed: bytes, summary: str, text: str) -> Raised:
+def _unpack_error(packed: bytes, text: str) -> Raised:
     try:
         error = pickle.loads(packed)
-    except Exception:
-        error = RuntimeError(summary)
+    except Exception:  # its class exists only where the worker is
+        error = RuntimeError("the function raised an exception in a worker")
     error.__cause__ = RemoteTraceback(f"\n{text}")
     return Raised(error)
 
 
-def run_task(deliveries: list[Delivery], item: Any) -> Any:
+def run_task(deliveries: list[Delivery], item: Letter) -> Any:
     """In a worker: call the first delivery with the item and the other deliveries."""
     try:
         function, *shared = opened = [delivery.open() for delivery in deliveries]
         if any(content is Missing for content in opened):
             return Missing
-        return function(item, *shared)
+        return function(item.open(), *shared)
     except (Exception, SystemExit) as error:
         return Raised(error)

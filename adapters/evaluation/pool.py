@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from ...errors import check_count, check_positive
-from .parcel import Delivery, Missing, Parcel, Raised, run_task
+from .parcel import Delivery, Letter, Missing, Parcel, Raised, run_task
 
 _MOST_PROCESSES = 1024
 _RECOUNT_SECONDS = 2.0
@@ -32,8 +32,6 @@ class _Task:
 
 class _Processes:
     """Local workers. `slot` picks the process."""
-
-    blames_bystanders = False
 
     def __init__(self, function: Parcel, size: int) -> None:
         from .workers import Worker, core_count
@@ -60,6 +58,9 @@ class _Processes:
             return "timed out"
         return "worker died" if isinstance(error, ProcessExpired | futures.BrokenExecutor) else None
 
+    def may_be_blameless(self, error: BaseException) -> bool:
+        return isinstance(error, futures.BrokenExecutor)  # it died before it took up the task
+
     def close(self) -> None:
         for worker in self._workers:
             worker.stop()
@@ -69,8 +70,6 @@ class _Processes:
 
 class _Borrowed:
     """The user's executor or Dask client, which picks the worker and is theirs to close."""
-
-    blames_bystanders = True  # Dask suspects every task that a dead worker held
 
     def __init__(self, executor: Any) -> None:
         self._executor = executor.get_executor(pure=False) if _is_dask(executor) else executor
@@ -83,12 +82,15 @@ class _Borrowed:
     def loss(self, error: BaseException) -> str | None:
         return "worker died" if type(error).__name__ == "KilledWorker" else None
 
+    def may_be_blameless(self, error: BaseException) -> bool:
+        return True  # Dask suspects every task that a dead worker held
+
     def close(self) -> None:
         """Nothing: the executor outlives the run."""
 
 
 class _Call:
-    def __init__(self, deliveries: list[Delivery], item: Any) -> None:
+    def __init__(self, deliveries: list[Delivery], item: Letter) -> None:
         self._deliveries, self._item = deliveries, item
 
     def __call__(self, _unique: str) -> Any:
@@ -182,7 +184,6 @@ class Pool:
                 continue
             if isinstance(reply, Raised):
                 raise reply.error
-            self._dispatch()
             return task.tag, reply
 
     def map(self, items: Iterable[Any]) -> list[Any]:
@@ -203,7 +204,7 @@ class Pool:
             return future.result()
         if not (loss := self._backend.loss(error)):
             raise error
-        if self._backend.blames_bystanders and self.workers > 1 and not task.alone:
+        if self._backend.may_be_blameless(error) and not task.alone:
             task.alone = True
             return Missing
         return WorkerLost(loss)
@@ -226,7 +227,7 @@ class Pool:
                 for parcel in task.parcels
             ]
             self._sent[slot] = [parcel.key for parcel in task.parcels]
-            future = self._backend.submit(slot, (deliveries, task.item), task.timeout)
+            future = self._backend.submit(slot, (deliveries, Letter(task.item)), task.timeout)
             self._running[future] = slot, task
             future.add_done_callback(self._finished.put)
 

@@ -7,6 +7,7 @@ import sys
 import threading
 from collections.abc import Callable
 from concurrent.futures import BrokenExecutor, Future
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -22,6 +23,18 @@ def core_count() -> int:
     return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
 
 
+class _Process(multiprocessing.Process):
+    @property
+    def exitcode(self) -> int | None:
+        """pebble overlooks a worker that ends with status 0, as Fortran's STOP does."""
+        return 1 if (code := super().exitcode) == 0 else code
+
+
+_CONTEXT: Any = SimpleNamespace(
+    Process=_Process, Pipe=multiprocessing.Pipe, RLock=multiprocessing.RLock
+)
+
+
 class Worker:
     """One process, which pebble replaces when it dies or overruns.
 
@@ -34,7 +47,9 @@ class Worker:
         self._start()
 
     def _start(self) -> None:
-        self._pool = pebble.ProcessPool(1, initializer=_prepare, initargs=self._arguments)
+        self._pool = pebble.ProcessPool(
+            1, initializer=_prepare, initargs=self._arguments, context=_CONTEXT
+        )
         self._started = self._pool.schedule(os.getpid)
 
     def wait_until_ready(self) -> None:

@@ -1,0 +1,98 @@
+"""The loop behind `minimize`."""
+
+import dataclasses
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from ...batch import Batch
+from ...optimizer import Optimizer
+from ...result import Result
+from ..function import Evaluated
+from .evaluator import Evaluator
+from .journal import Journal
+
+
+class Run:
+    def __init__(
+        self,
+        opt: Optimizer,
+        evaluator: Evaluator,
+        journal: Journal | None,
+        callback: Callable[[Result], Any] | None,
+        bar: Any,
+    ) -> None:
+        self._opt, self._evaluator, self._journal = opt, evaluator, journal
+        self._callback, self._bar = callback, bar
+        self._first_failure: str | None = None
+        self._stop_reason: str | None = None  # not the optimizer's, so that a resumed run goes on
+
+    def in_batches(self, known: dict[int, Evaluated]) -> None:
+        """Tell whole batches, in the order of asking, so that timing changes nothing."""
+        opt, journal, source = self._opt, self._journal, self._evaluator.source
+        in_one_piece = self._evaluator.pool.is_serial and not journal and self._bar is None
+        batch = opt.pending
+        while batch or not (self._stop_reason or opt.stop_reason):
+            batch = batch or opt.ask()
+            if journal and not known:
+                journal.snapshot_if_due(opt)
+            evaluated = source.evaluate(batch) if in_one_piece else self._gather(batch, known)
+            self._tell(batch, evaluated)
+            batch, known = _NOTHING, {}
+
+    def _gather(self, batch: Batch, known: dict[int, Evaluated]) -> Evaluated:
+        if known:
+            batch = batch[[i for i, candidate in enumerate(batch.ids) if candidate not in known]]
+        parts = dict(known)
+        for piece, evaluated in self._evaluator.stream(batch):
+            self._finished(piece, evaluated)
+            draw, start, _ = piece.runs[0]
+            parts[draw.key + start] = evaluated
+        return Evaluated.join([parts[first_id] for first_id in sorted(parts)])
+
+    def as_they_come(self) -> None:
+        """The asynchronous mode: a worker that finishes gets a new candidate at once."""
+        opt, evaluator, pool = self._opt, self._evaluator, self._evaluator.pool
+        pending = opt.pending
+        for position in range(0 if opt.stop_reason else len(pending)):
+            evaluator.submit(pending[position : position + 1])
+        while not (self._stop_reason or opt.stop_reason):
+            while len(pool) < pool.workers and opt.remaining and (piece := opt.ask(1)):
+                evaluator.submit(piece)
+            if self._journal:
+                self._journal.snapshot_if_due(opt)
+            piece, evaluated = evaluator.collect()
+            self._finished(piece, evaluated, asked=opt.evaluations + len(pool) + 1)
+            self._tell(piece, evaluated)
+
+    def _finished(self, piece: Batch, evaluated: Evaluated, asked: int | None = None) -> None:
+        if self._journal:
+            self._journal.record(piece, evaluated, asked)
+        if self._bar is not None and self._bar.update(len(piece)) and self._opt.evaluations:
+            self._bar.set_postfix_str(f"value {self._opt.result.value:.6g}")
+
+    def _tell(self, batch: Batch, evaluated: Evaluated) -> None:
+        evaluated.tell(self._opt, batch)
+        if evaluated.failures and not self._first_failure:
+            self._first_failure = next(iter(evaluated.failures.values()))
+        if self._callback:
+            try:
+                reply = self._callback(self.result)
+            except StopIteration:
+                reply = True
+            # Only a real True: `lambda r: log.write(...)` returns a number.
+            if reply is True or reply is np.True_:
+                self._stop_reason = "stopped by the callback"
+
+    @property
+    def result(self) -> Result:
+        result = self._opt.result
+        if self._first_failure:
+            result.notes.append(f"an evaluation failed: {self._first_failure:.300}")
+        if self._stop_reason and not result.stop_reason:
+            return dataclasses.replace(result, stop_reason=self._stop_reason)
+        return result
+
+
+_NOTHING: Any = ()

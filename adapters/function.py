@@ -1,0 +1,198 @@
+"""A Python function as a source of results."""
+
+import contextlib
+import inspect
+import math
+import sys
+from collections.abc import Callable, Sequence
+from time import perf_counter
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..arrays import is_tensor
+from ..batch import Batch
+from ..errors import check_choice
+from ..optimizer import Optimizer
+from ..outcomes import as_number
+from ..trajectory import Trajectory
+from .evaluation.constraints import read_constraints
+
+_READY = (float, Trajectory)
+_NUMBERS_AT_ONCE = 2**27  # in one call of a vectorized function, if the population is not in memory
+
+
+class Evaluated(NamedTuple):
+    """Results for some candidates. `failures` holds the reasons that are known, by position."""
+
+    values: Any
+    constraints: list[Any]  # a row for each candidate, None where it failed; empty without any
+    failures: dict[int, str]
+    seconds: float
+
+    @classmethod
+    def failed(cls, reason: str) -> "Evaluated":
+        return cls([math.nan], [], {0: reason}, math.nan)
+
+    @classmethod
+    def join(cls, parts: Sequence["Evaluated"]) -> "Evaluated":
+        if len(parts) == 1:
+            return parts[0]
+        values: list[float] = []
+        rows: list[Any] = []
+        failures: dict[int, str] = {}
+        for part in parts:
+            for position, reason in part.failures.items():
+                failures[len(values) + position] = reason
+            values.extend(part.values)
+            rows += part.constraints or [None] * len(part.values)
+        return cls(values, rows, failures, sum(part.seconds for part in parts))
+
+    def tell(self, opt: Optimizer, batch: Batch) -> None:
+        opt.tell(batch, self.values, _as_table(self.constraints) if self.constraints else None)
+
+
+def _as_table(rows: list[Any]) -> np.ndarray | None:
+    widths = {len(row) for row in rows if row is not None}
+    if len(widths) > 1:
+        raise ValueError(f"the constraints gave different numbers of values: {sorted(widths)}")
+    if not any(widths):
+        return None
+    unknown = np.full(widths.pop(), np.nan)
+    return np.array([unknown if row is None else row for row in rows])
+
+
+class FunctionSource:
+    """`source(batch)` gives the function's values; `evaluate` adds those of the constraints.
+
+    The keywords are those of `minimize`.
+    """
+
+    def __init__(
+        self,
+        function: Callable[..., Any],
+        *,
+        args: Any = (),
+        constraints: Any = None,
+        equality_tolerance: float = 1e-6,
+        vectorized: bool = False,
+        pass_seed: bool = False,
+        on_error: str = "raise",
+    ) -> None:
+        if not callable(function):
+            raise TypeError(f"the objective must be a function; got {function!r:.200}")
+        self.function, self.vectorized, self.pass_seed = function, vectorized, pass_seed
+        self.args = args if isinstance(args, tuple) else (args,)
+        self.constraints = read_constraints(constraints, vectorized, equality_tolerance)
+        self.on_error = check_choice("on_error", on_error, ["raise", "fail"])
+        self._seed_keyword = _seed_keyword(function) if pass_seed else None
+        self._takes_rows = False
+
+    def __call__(self, batch: Batch) -> Any:
+        return self.evaluate(batch).values
+
+    def evaluate(self, batch: Batch) -> Evaluated:
+        if self.vectorized and len(batch):
+            return self._together(batch)
+        start = perf_counter()
+        values: list[Any] = []
+        rows: list[Any] = []
+        failures = {}
+        seeds = batch.seeds if self.pass_seed else None
+        for position, x in enumerate(batch):
+            row = None
+            try:
+                value = self._call(x, seeds and seeds[position])
+                # Straight after the objective, so that they can share one cached simulation.
+                if self.constraints and not (isinstance(value, float) and math.isnan(value)):
+                    row = [c.function(batch[position], *c.args) for c in self.constraints]
+            except (Exception, SystemExit) as error:
+                value, failures[position] = math.nan, self._excuse(error, batch[position])
+            values.append(value if isinstance(value, _READY) else as_number(value, x))
+            if self.constraints:
+                blocks = [c.violations(given) for c, given in zip(self.constraints, row or ())]
+                rows.append(np.concatenate(blocks) if blocks else None)
+        return Evaluated(values, rows, failures, perf_counter() - start)
+
+    def _call(self, x: Any, seed: Any) -> Any:
+        if seed is None:
+            return self.function(x, *self.args)
+        if self._seed_keyword:
+            return self.function(x, *self.args, **{self._seed_keyword: seed})
+        return self.function(x, *self.args, seed)
+
+    def _together(self, batch: Batch) -> Evaluated:
+        start, count = perf_counter(), len(batch)
+        if (most := self._most_at_once(batch)) < count:
+            starts = range(0, count, most)
+            return Evaluated.join([self._together(batch[i : i + most]) for i in starts])
+        try:
+            returned = self._call(
+                batch.stacked(), np.array(batch.seeds) if self.pass_seed else None
+            )
+            given = [
+                c.function(batch.stacked())
+                if c.vectorized
+                else [c.function(x, *c.args) for x in batch]
+                for c in self.constraints
+            ]
+        except (Exception, SystemExit) as error:
+            reason = self._excuse(error, batch.stacked())
+            if count == 1:
+                return Evaluated.failed(reason)
+            return Evaluated.join([self._together(batch[i : i + 1]) for i in range(count)])
+        values = _as_numbers(returned, batch)
+        blocks = [c.violations(part, count) for c, part in zip(self.constraints, given)]
+        self._takes_rows = True
+        rows = list(np.hstack(blocks)) if blocks else []
+        return Evaluated(values, rows, {}, perf_counter() - start)
+
+    def _most_at_once(self, batch: Batch) -> int:
+        space, count = batch.origin.space, len(batch)
+        if not self._takes_rows and count > 1 and space.shape[:1] == (count,):
+            return count - 1  # given a square array, a function of one point might seem to work
+        return max(_NUMBERS_AT_ONCE // space.size, 1) if batch.runs[0][0].is_recipe else count
+
+    def _excuse(self, error: BaseException, candidate: Any) -> str:
+        """The reason for a failure, if the user counts exceptions as such. Otherwise raises."""
+        if self.on_error == "fail":
+            return f"{type(error).__name__}: {error}"
+        with np.printoptions(floatmode="unique", threshold=100):
+            note = (
+                f"while evaluating the candidate {candidate!r}; "
+                'on_error="fail" would count this as one failed evaluation and go on'
+            )
+        if sys.version_info >= (3, 11):
+            error.add_note(note)
+        else:
+            error.args = (*error.args, note)
+        vars(error).setdefault("candidate", candidate)
+        raise error
+
+
+def _seed_keyword(function: Callable[..., Any]) -> str | None:
+    with contextlib.suppress(ValueError):  # compiled functions may have no signature
+        for name, parameter in inspect.signature(function).parameters.items():
+            if name in ("seed", "seeds") and parameter.kind != parameter.POSITIONAL_ONLY:
+                return name
+            if parameter.kind == parameter.VAR_KEYWORD:
+                return "seed"
+    return None
+
+
+def _as_numbers(returned: Any, batch: Batch) -> list[Any]:
+    """A vectorized function's values, copied, since it may reuse its array."""
+    if is_tensor(returned):
+        returned = returned.detach().tolist()
+    elif hasattr(returned, "filled"):  # a masked array
+        returned = returned.astype(float).filled(np.nan)
+    array = np.asarray(returned, dtype=object if isinstance(returned, list | tuple) else None)
+    if array.size != len(batch):
+        raise ValueError(
+            f"with vectorized=True, the function gets all {len(batch)} candidates, one a row, and "
+            f"returns a value for each; it returned shape {array.shape}"
+        )
+    values = array.reshape(-1).tolist()
+    if array.dtype.kind == "f":
+        return values
+    return [v if isinstance(v, _READY) else as_number(v, x) for v, x in zip(values, batch)]
