@@ -110,7 +110,7 @@ def minimize(
 
 @functools.wraps(minimize, assigned=("__annotations__",))
 def maximize(f: Callable[..., Any], x0: Any, **options: Any) -> Result:
-    """`minimize`, for the largest `f(x)`. `target` and every reported value keep the sign of `f`."""
+    """`minimize`, for the largest `f(x)`. `target` and all values keep the sign of `f`."""
     return minimize(f, x0, maximize=True, **options)
 
 

@@ -5,7 +5,7 @@ import sys
 
 import pytest
 from asktell.adapters.cli import main
-from asktell.adapters.cli.minimize import _read_bounds
+from asktell.adapters.cli.common import read_bounds
 
 from asktell import minimize
 
@@ -97,7 +97,7 @@ def test_ways_of_typing_one_command(run, typed):
     ],
 )
 def test_ways_of_typing_bounds(typed, bounds):
-    assert _read_bounds(typed) == bounds
+    assert read_bounds(typed) == bounds
 
 
 def test_bounds_give_the_start_and_prints_stay_out_of_the_json(run):

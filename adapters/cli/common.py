@@ -63,6 +63,33 @@ def literal(text: str) -> Any:
         return text
 
 
+def numbers(text: str, name: str) -> list[float]:
+    """The numbers typed for the option `name`."""
+    try:
+        if values := [float(literal(word)) for word in words(text)]:
+            return values
+    except (TypeError, ValueError):
+        pass
+    raise ValueError(f"{name} takes numbers, such as -1.2,1; got {text!r}")
+
+
+def read_bounds(text: str) -> Any:
+    """One (low, high), or a list of them. Python's notation is left to the optimizer's checks."""
+    typed = literal(text)
+    mistake = ValueError(f"--bounds takes pairs, such as -5:5 or 0:1,0:10; got {text!r}")
+    if isinstance(typed, list | tuple) and any(isinstance(pair, list | tuple) for pair in typed):
+        if not all(isinstance(pair, list | tuple) and len(pair) == 2 for pair in typed):
+            raise mistake
+        return typed
+    ranges = [word.split(":") for word in words(re.sub(r"\s+:\s+", ":", text))]
+    limits = [literal(limit or "None") for sides in ranges for limit in sides]
+    is_number = [limit is None or isinstance(limit, int | float) for limit in limits]
+    if len(limits) % 2 or not all(is_number) or {len(sides) for sides in ranges} not in ({1}, {2}):
+        raise mistake
+    pairs = list(zip(limits[::2], limits[1::2]))
+    return pairs if len(pairs) > 1 else pairs[0]
+
+
 def option(text: str) -> tuple[str, Any]:
     """An argument type: NAME=VALUE."""
     name, equals, value = text.partition("=")

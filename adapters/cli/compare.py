@@ -5,8 +5,7 @@ import re
 from pathlib import Path
 from typing import Any
 
-from .common import Outcome, UserCodeError, count, counts, load_object, words
-from .minimize import _numbers, _read_bounds
+from .common import Outcome, UserCodeError, count, counts, load_object, numbers, read_bounds, words
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -74,8 +73,8 @@ def run(args: argparse.Namespace) -> Outcome:
             ",".join(args.methods),
             _problem(args.problem),
             dims=args.dims and [dim for group in args.dims for dim in group],
-            x0=args.x0 and _numbers(" ".join(args.x0), "--x0"),
-            bounds=args.bounds and _read_bounds(" ".join(args.bounds)),
+            x0=args.x0 and numbers(" ".join(args.x0), "--x0"),
+            bounds=args.bounds and read_bounds(" ".join(args.bounds)),
             **{name: getattr(args, name) for name in names},
         )
     except FunctionFailed as error:

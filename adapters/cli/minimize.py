@@ -13,7 +13,8 @@ from .common import (
     count,
     literal,
     load_object,
-    words,
+    numbers,
+    read_bounds,
 )
 
 _REFERENCE = re.compile(r"[^=,\[(]*[A-Za-z][^=,]*:[A-Za-z_][\w.]*")
@@ -73,20 +74,20 @@ def run(args: argparse.Namespace) -> Outcome:
     x0, bounds = _read_problem(args)
     options = {name: getattr(args, name) for name in _PASSED_ON if getattr(args, name) is not None}
     if args.sigma:
-        sigma = _numbers(args.sigma, "--sigma")
+        sigma = numbers(args.sigma, "--sigma")
         options["sigma"] = sigma if len(sigma) > 1 else sigma[0]
     function = load_object(reference)
-    constraints = []
+    constraints: list[Any] = []
     for loaded in map(load_object, args.constraint or []):
         constraints += loaded if isinstance(loaded, list | tuple) else [loaded]
     options |= {"bounds": bounds, "constraints": constraints} | dict(args.option)
     try:
         result = (driver.maximize if args.maximize else driver.minimize)(function, x0, **options)
     except KeyboardInterrupt as interrupt:
-        if not (result := getattr(interrupt, "result", None)):
+        if not (so_far := getattr(interrupt, "result", None)):
             raise
         advice = "\nRepeat the command to go on." if args.checkpoint else ""
-        summary, data, _ = _outcome(result, "interrupted")
+        summary, data, _ = _outcome(so_far, "interrupted")
         return Outcome(summary + advice, data, INTERRUPTED)
     except (Exception, SystemExit) as error:
         if not hasattr(error, "candidate"):
@@ -108,9 +109,9 @@ def _read_problem(args: argparse.Namespace) -> tuple[Any, Any]:
         if args.x0 or args.bounds or args.dim:
             raise ValueError("--space replaces --x0, --bounds and --dim; give one or the others")
         return _read_space(args.space), None
-    bounds = _read_bounds(" ".join(args.bounds)) if args.bounds else None
+    bounds = read_bounds(" ".join(args.bounds)) if args.bounds else None
     pairs = [bounds] if bounds and not isinstance(bounds[0], list | tuple) else bounds or []
-    x0 = _numbers(" ".join(args.x0), "--x0") if args.x0 else [_middle(*pair) for pair in pairs]
+    x0 = numbers(" ".join(args.x0), "--x0") if args.x0 else [_middle(*pair) for pair in pairs]
     if not args.x0 and not args.dim and len(pairs) < 2:
         raise ValueError("give the start with --x0 1,2, or the number of variables with --dim")
     if args.dim and len(x0) <= 1:
@@ -123,32 +124,6 @@ def _read_problem(args: argparse.Namespace) -> tuple[Any, Any]:
 def _middle(low: float | None, high: float | None) -> float:
     low, high = -math.inf if low is None else low, math.inf if high is None else high
     return (low + high) / 2 if math.isfinite(high - low) else min(max(0.0, low + 1), high - 1)
-
-
-def _numbers(text: str, name: str) -> list[float]:
-    try:
-        if numbers := [float(literal(word)) for word in words(text)]:
-            return numbers
-    except (TypeError, ValueError):
-        pass
-    raise ValueError(f"{name} takes numbers, such as -1.2,1; got {text!r}")
-
-
-def _read_bounds(text: str) -> Any:
-    """One (low, high), or a list of them. Python's notation is left to the optimizer's checks."""
-    typed = literal(text)
-    mistake = ValueError(f"--bounds takes pairs, such as -5:5 or 0:1,0:10; got {text!r}")
-    if isinstance(typed, list | tuple) and any(isinstance(pair, list | tuple) for pair in typed):
-        if not all(isinstance(pair, list | tuple) and len(pair) == 2 for pair in typed):
-            raise mistake
-        return typed
-    ranges = [word.split(":") for word in words(re.sub(r"\s+:\s+", ":", text))]
-    limits = [literal(limit or "None") for sides in ranges for limit in sides]
-    is_number = [limit is None or isinstance(limit, int | float) for limit in limits]
-    if len(limits) % 2 or not all(is_number) or {len(sides) for sides in ranges} not in ({1}, {2}):
-        raise mistake
-    pairs = list(zip(limits[::2], limits[1::2]))
-    return pairs if len(pairs) > 1 else pairs[0]
 
 
 def _read_space(entries: list[str]) -> Any:
@@ -177,7 +152,7 @@ def _read_space(entries: list[str]) -> Any:
     return space
 
 
-def _outcome(result: Any, stop_reason: str) -> Outcome:
+def _outcome(result: Any, stop_reason: Any) -> Outcome:
     fields = ("x", "value", "standard_error", "feasible", "evaluations", "failures", "notes")
     data = {name: getattr(result, name) for name in fields} | {"stop_reason": stop_reason}
     if isinstance(result.x, dict):

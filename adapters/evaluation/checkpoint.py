@@ -131,7 +131,7 @@ class Checkpoint:
     def close(self) -> None:
         self._opened.close()
 
-    def __enter__(self) -> "Checkpoint":
+    def __enter__(self: T) -> T:
         return self
 
     def __exit__(self, *_: object) -> None:
