@@ -88,12 +88,15 @@ class SoftWalls(Savable):
         points = np.where(under < reach, self._low + under * (under / (2 * reach)), points)
         return np.where(over < reach, self._high - over * (over / (2 * reach)), points)
 
-    def unbend(self, points: np.ndarray, near: np.ndarray) -> np.ndarray:
-        """What `bend` maps to `points`, on the side of each wall where `near` lies."""
+    def hold(self, point: np.ndarray) -> np.ndarray:
+        """Keep a mean out of the mirror images, where `unbend` would not find it."""
+        return np.minimum(np.maximum(point, self._outer[0]), self._outer[1])
+
+    def unbend(self, points: np.ndarray) -> np.ndarray:
+        if not ((points < self._inner[0]) | (points > self._inner[1])).any():
+            return points
         margin = self._margin
         under = np.clip(points - self._low, 0, margin) / margin
         over = np.clip(self._high - points, 0, margin) / margin
         points = np.where(under < 1, self._outer[0] + 2 * margin * np.sqrt(under), points)
-        points = np.where(over < 1, self._outer[1] - 2 * margin * np.sqrt(over), points)
-        wall = np.clip(near, *self._outer)
-        return np.where(wall == near, points, 2 * wall - points)
+        return np.where(over < 1, self._outer[1] - 2 * margin * np.sqrt(over), points)

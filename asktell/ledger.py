@@ -24,6 +24,11 @@ class Generation(Savable):
         self.points = points
         self.losses = losses
 
+    def head(self, count: int) -> "Generation":
+        head = Generation(self.points[:count], self.losses[:count])
+        head.constraints = None if self.constraints is None else self.constraints[:count]
+        return head
+
     def best(self) -> int:
         """The index of the best: feasible before infeasible, failures last."""
         return best_index(self.losses, self.constraints)

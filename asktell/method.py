@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from .arrays import Array
+from .constraints import Lagrangian
 from .errors import unknown_name
 from .ledger import Generation
 from .space import Space
@@ -33,6 +34,7 @@ class Method(Savable):
     _reads_failures = False  # `_update` is also called when every evaluation failed
     _learns_from_any = False  # `_update` accepts a `foreign` generation
     _converged: str | None = None
+    _lagrangian: Lagrangian | None = None
 
     def _propose(self) -> Array:
         """The next generation: an `(n, dim)` array that is never changed again, or a `Recipe`."""
@@ -70,6 +72,14 @@ class Method(Savable):
 
     def _check_trajectory(self, trajectory: Trajectory) -> None:
         """Raise if the method cannot use it; nothing has changed yet."""
+
+    def _digest(self, generation: Generation, all_failed: bool) -> None:
+        """Call `_update`, sparing the method what it has not asked to read."""
+        if generation.constraints is not None and not self._reads_constraints:
+            self._lagrangian = self._lagrangian or Lagrangian(generation.constraints.shape[1])
+            generation.losses = self._lagrangian.merits(generation.losses, generation.constraints)
+        if self._reads_failures or not all_failed:
+            self._update(generation)
 
     def _converge(self, reason: str) -> None:
         self._converged = reason

@@ -9,7 +9,6 @@ import numpy as np
 from . import arrays, storage
 from .arrays import Array
 from .batch import Batch, Origin
-from .constraints import Lagrangian
 from .errors import BudgetExhausted, check_count
 from .ledger import Arrivals, Entry, Generation, Ledger
 from .limits import Limits
@@ -67,7 +66,6 @@ class Optimizer(Method):
         self._record = Record(space.rows(space.start[None])[0])
         self._noise = NoisyEstimate()
         self._arrivals = Arrivals() if asynchronous else None
-        self._lagrangian: Lagrangian | None = None
         self._constraint_count: int | None = None
         self._takes_episodes: bool | None = self._needs_trajectories or None
         self._open: Entry | None = None  # what must come back before anything new is proposed
@@ -300,11 +298,7 @@ class Optimizer(Method):
         self._limits.count_generation(len(generation.losses), all_failed)
         if self.noisy:
             self._noise.observe(generation, self._proposes_mean, record.evaluations)
-        if generation.constraints is not None and not self._reads_constraints:
-            self._lagrangian = self._lagrangian or Lagrangian(generation.constraints.shape[1])
-            generation.losses = self._lagrangian.merits(generation.losses, generation.constraints)
-        if self._reads_failures or not all_failed:
-            self._update(generation)
+        self._digest(generation, all_failed)
         if record.evaluations >= record.next_entry:
             record.log(self._verdict(), self._step_size())
         if not self.noisy:  # under noise, the recommendation is measured first

@@ -14,6 +14,8 @@ METHODS = {
     "cem": "cem.CEM",
     "es": "gaussian_es.GaussianES",
     "fd": "finite_difference.FiniteDifference",
+    "coordinate": "coordinate_search.CoordinateSearch",
+    "model": "model_search.ModelSearch",
     "random": "random_search.RandomSearch",
     "grid": "grid_search.GridSearch",
     "reinforce": "reinforce.Reinforce",

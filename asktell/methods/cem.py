@@ -63,4 +63,4 @@ class CEM(DiagonalGaussian):
             growth = 1 + blend * (excess + self._drift**2)
             self._set_sigma(xp.hypot(self._sigma * xp.sqrt(growth), self._extra))
             self._extra = self._extra * self.noise_decay**0.5
-        self._check_progress(losses, order)
+        self._check_progress(losses, order, tied)

@@ -58,6 +58,17 @@ class Distribution(Savable):
         """Each coordinate's standard deviation."""
         return self.sigma * self.scales * np.sqrt(self.form.variances())
 
+    @property
+    def widest(self) -> float:
+        spread = self.spread
+        return spread.item(spread.argmax())
+
+    def whitening(self, rotate: bool) -> np.ndarray:
+        """A lower triangular matrix that maps steps to unit variance."""
+        if rotate and isinstance(self.form, Full):
+            return self.form.inverse_factor() / (self.sigma * self.scales)
+        return np.diag(1 / self.spread)
+
     def sample(self, count: int, rng: np.random.Generator) -> np.ndarray:
         """Points that take no part in the update."""
         z = rng.standard_normal((count, len(self.mean)))
@@ -82,8 +93,8 @@ class Distribution(Savable):
         self._all_radii = dim / np.vecdot(self._all_z, self._all_z)  # (46)
         self._next, self._stock = 0, count
 
-    def inject(self, rows: np.ndarray | slice, points: np.ndarray) -> None:
-        """Replace points of the last draw. Long steps are shortened (Hansen 2011)."""
+    def inject(self, rows: np.ndarray | slice, points: np.ndarray) -> np.ndarray:
+        """Replace points of the last draw, and return them with long steps cut (Hansen 2011)."""
         dim = len(self.mean)
         y = (points - self.mean) / (self.sigma * self.scales)
         z = self.form.whiten(y)
@@ -92,6 +103,7 @@ class Distribution(Savable):
         self._z, self._y, self._radii = self._z.copy(), self._y.copy(), self._radii.copy()
         self._z[rows], self._y[rows] = z * shrink[:, None], y * shrink[:, None]
         self._radii[rows] = dim / (length * shrink) ** 2
+        return self.mean + (self.sigma * self.scales) * self._y[rows]
 
     def update(self, order: np.ndarray, ranked_weights: np.ndarray) -> None:
         weights = np.empty_like(ranked_weights)
@@ -114,7 +126,7 @@ class Distribution(Savable):
         active = good + bad * self._radii
         if self._scale_rates is not None:
             self._learn_scales(active, y_shift, racing)
-        moved = self.form.learn(self._y, active, self._paths[1], z_shift)  # (47)
+        moved = self.form.learn(self._y, active, self._paths[1], z_shift, self.rate)  # (47)
         if self.generations % self.form.stretch == 0:
             self._next = self._stock
         if moved is not None:
@@ -138,7 +150,7 @@ class Distribution(Savable):
                 (self.form.whiten(path), path, np.array([rank_one])),
             ]
         )
-        self.scales = self.scales * np.exp(np.minimum(self.rate * gradient, 1))
+        self.scales = self.scales * np.exp(np.minimum(np.maximum(self.rate * gradient, -1), 1))
 
     def rescale(self, factors: np.ndarray | float) -> None:
         """Widen the coordinates, within what floating point can hold."""

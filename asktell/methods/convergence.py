@@ -18,10 +18,12 @@ class Convergence(Savable):
         self._best: list[float] = []
         self._median: list[float] = []
         self._record = math.inf
+        self.seen_difference = False
         self._windows = self._record_at = 0
 
-    def add(self, losses: np.ndarray, order: np.ndarray) -> bool:
+    def add(self, losses: np.ndarray, order: np.ndarray, tied: bool) -> bool:
         """Whether a window is full, so that `verdict` is due."""
+        self.seen_difference |= not tied
         self._best.append(losses.item(order[0]))
         self._median.append(losses.item(order[len(order) // 2]))
         return len(self._best) >= self.window

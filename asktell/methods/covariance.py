@@ -8,6 +8,7 @@ from scipy.linalg import blas, lapack
 from ..storage import Savable
 from ..threads import one_thread
 
+from asktell._p import P
 FULL_LIMIT = 10_000
 Samples = tuple[np.ndarray, np.ndarray, np.ndarray]  # z, y and their weights
 
@@ -38,7 +39,7 @@ class Identity(Savable):
         return np.add(*(weights @ (z * z) - weights.sum() for z, _, weights in samples)) / 2
 
     def learn(
-        self, y: np.ndarray, weights: np.ndarray, path: np.ndarray, shift: np.ndarray
+        self, y: np.ndarray, weights: np.ndarray, path: np.ndarray, shift: np.ndarray, rate: float
     ) -> np.ndarray | None:
         """Take in one generation. May return factors that have moved out into the scales."""
         return None
@@ -55,7 +56,7 @@ class Full(Identity):
         self.matrix = np.eye(dim, order="F")
         self.factor = self.matrix.copy(order="F")
         self._rank_one, self._rank_mu = rank_one, rank_mu
-        self._decay = 1 - rank_one - rank_mu * total
+        self._fading = rank_one + rank_mu * total
         # Below 1 / (dim (c1 + cmu)) generations, negative weights cannot break positivity.
         self.stretch = max(
             1, min(int(0.9 / (dim * (rank_one + rank_mu))), 2**21 // (dim * popsize))
@@ -71,35 +72,39 @@ class Full(Identity):
     def whiten(self, y: np.ndarray) -> np.ndarray:
         return blas.dtrsm(1.0, self.factor, y.T, 0, 1).T
 
+    def inverse_factor(self) -> np.ndarray:
+        return lapack.dtrtri(self.factor, 1)[0]
+
     def variances(self) -> np.ndarray:
         return self.matrix.diagonal()
 
     def scale_gradient(self, samples: list[Samples]) -> np.ndarray:
         """The Fisher matrix damps the scales just as far as correlations make them risky."""
-        inverse = lapack.dtrtri(self.factor, 1)[0]
+        inverse = self.inverse_factor()
         slopes = np.add(*(w @ (y * (z @ inverse)) - w.sum() for z, y, w in samples))
         fisher = (inverse.T @ inverse) * (self.factor @ self.factor.T)
         fisher.flat[:: len(fisher) + 1] += 1
         _, gradient, failed = lapack.dposv(fisher, slopes)
-        return 0 * slopes if failed else gradient
+        if P.get("zm",1): gradient = gradient - gradient.mean()
+        return 0 * slopes if failed else gradient / max(1, fisher.diagonal().max() / P.get("fd",4)) ** P.get("fp",0.5)
 
     def learn(
-        self, y: np.ndarray, weights: np.ndarray, path: np.ndarray, shift: np.ndarray
+        self, y: np.ndarray, weights: np.ndarray, path: np.ndarray, shift: np.ndarray, rate: float
     ) -> np.ndarray | None:
         self._steps.append(y)
         self._weights.append(weights)
         self._paths.append(path[None])
-        return self._refactor() if len(self._steps) == self.stretch else None
+        return self._refactor(rate) if len(self._steps) == self.stretch else None
 
     @one_thread
-    def _refactor(self) -> np.ndarray | None:
+    def _refactor(self, rate: float) -> np.ndarray | None:
         count = len(self._steps)
         steps = np.concatenate(self._steps + self._paths)
         weights = np.concatenate([*self._weights, [self._rank_one / self._rank_mu] * count])
         self._steps, self._weights, self._paths = [], [], []
-        decay = self._decay**count
+        decay = (1 - rate * self._fading) ** count
         weighted = steps.T * weights
-        self.matrix = blas.dgemm(self._rank_mu, weighted, steps.T, decay, self.matrix, 0, 1, 1)
+        self.matrix = blas.dgemm(rate * self._rank_mu, weighted, steps.T, decay, self.matrix, 0, 1, 1)
         self._refactorings += 1
         moved = None
         if self._refactorings % 16 == 0:  # keeps the entries near 1 however long the run
@@ -144,7 +149,7 @@ class LimitedMemory(Identity):
 
     @one_thread
     def learn(
-        self, y: np.ndarray, weights: np.ndarray, path: np.ndarray, shift: np.ndarray
+        self, y: np.ndarray, weights: np.ndarray, path: np.ndarray, shift: np.ndarray, rate: float
     ) -> None:
         self._paths *= 1 - self._memory
         self._paths += self._gain * shift

@@ -83,7 +83,7 @@ class GaussianES(DiagonalGaussian, GradientMethod):
             return
         if not tied:
             self._move(generation, shift, excess, weights)
-        self._check_progress(losses, order)
+        self._check_progress(losses, order, tied)
 
     def _value_weights(self, generation: Generation) -> np.ndarray:
         """Returns less a baseline that is independent of the sample that it corrects."""

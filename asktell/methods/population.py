@@ -152,8 +152,8 @@ class DiagonalGaussian(Optimizer):
             sigma = xp.maximum(sigma, least_spread(space, self._mean, self.popsize))
         self._sigma = sigma
 
-    def _check_progress(self, losses: np.ndarray, order: np.ndarray) -> None:
-        if self._watch.add(losses, order):
+    def _check_progress(self, losses: np.ndarray, order: np.ndarray, tied: bool) -> None:
+        if self._watch.add(losses, order, tied):
             self._converged = self._watch.verdict(self._mean, self._sigma, self.noisy)
 
 

@@ -1,0 +1,82 @@
+"""The quasi-Newton step rule: BFGS directions within bounds and constraints."""
+
+import numpy as np
+
+from ..arrays import Array
+from ..steps import StepRule
+from ..storage import Savable
+
+_MOST_NUMBERS = 2**22  # held by the inverse Hessian, which starts afresh beyond this
+
+
+class QuasiNewton(StepRule):
+    """BFGS with a line search, for `FiniteDifference`. The first trial is `rate` sigmas long."""
+
+    def __init__(self, rate: float = 1.0) -> None:
+        super().__init__(rate)
+
+    def __call__(self, direction: Array) -> Array:
+        raise TypeError("QuasiNewton searches along a line, which only FiniteDifference can do")
+
+
+class InverseHessian(Savable):
+    """`diag(diagonal) + left.T @ right`. Each update adds two rows, until a dense one is smaller."""
+
+    def __init__(self, diagonal: np.ndarray) -> None:
+        self.diagonal = diagonal
+        self._left = self._right = np.empty((0, len(diagonal)))
+        self.updates = 0
+
+    def times(self, vectors: np.ndarray) -> np.ndarray:
+        return vectors * self.diagonal + (vectors @ self._left.T) @ self._right
+
+    def scale(self, factor: float) -> None:
+        self.diagonal, self._right = self.diagonal * factor, self._right * factor
+
+    def update(self, step: np.ndarray, change: np.ndarray) -> None:
+        """Make `times(change)` equal `step`, unless the curvature along it is not positive."""
+        curvature = float(step @ change)
+        if not curvature > 1e-200:
+            return
+        if self._left.size > _MOST_NUMBERS:
+            self._left = self._right = self._left[:0]
+        image = self.times(change)
+        ratio = curvature / (float(change @ image) or curvature)
+        # BFGS soon shrinks an inverse that is too large, but is slow to grow a small one.
+        factor = ratio * P["opt"] if self.updates == 0 else max(1.0, ratio) ** P["up"]
+        if not 1e-150 < factor < 1e150:
+            return
+        self.scale(factor)
+        image = image * factor
+        unit = step / curvature
+        half = (curvature + float(change @ image)) / 2 * unit - image
+        self._left = np.concatenate([self._left, [unit, half]])
+        self._right = np.concatenate([self._right, [half, unit]])
+        if len(self._left) > 2 * len(step):
+            self._left, self._right = np.eye(len(step)), self._left.T @ self._right
+        self.updates += 1
+
+
+def constrained_step(
+    inverse: InverseHessian, gradient: np.ndarray, normals: np.ndarray, values: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Minimize the quadratic model subject to `values + normals @ step <= 0`.
+
+    Returns the step and the multipliers. The dual problem is solved with a small ridge, which
+    turns constraints that contradict each other into a least-squares compromise.
+    """
+    from scipy.optimize import nnls
+
+    images = inverse.times(normals)
+    lengths = np.sqrt(np.abs(np.vecdot(images, normals)))
+    lengths[lengths == 0] = np.inf  # a constraint without a slope cannot be helped here
+    gram = (images / lengths[:, None]) @ (normals / lengths[:, None]).T
+    spectrum, axes = np.linalg.eigh(gram)
+    root = np.sqrt(np.maximum(spectrum, 0) + 1e-13)
+    wanted = ((values - images @ gradient) / lengths) @ axes / root
+    try:
+        multipliers = nnls(root[:, None] * axes.T, wanted, maxiter=30 * len(values))[0] / lengths
+    except (RuntimeError, ValueError):  # no convergence, or overflow: the line search will judge
+        multipliers = np.zeros(len(values))
+    return -inverse.times(gradient + multipliers @ normals), multipliers
+from asktell._p import P
