@@ -19,6 +19,7 @@ from .evaluation.checkpoint import OtherSettings
 from .evaluation.evaluator import Evaluator
 from .evaluation.fingerprint import describe
 from .evaluation.journal import Journal
+from .evaluation.pool import count_workers
 from .evaluation.run import Run
 from .function import FunctionSource
 
@@ -76,13 +77,12 @@ def minimize(
     )
     if not (callback is None or callable(callback)):
         raise TypeError(f"callback must be a function of the result so far; got {callback!r}")
-    evaluator = Evaluator(source, workers, executor, timeout)
     kind = methods.method_class(method)
     options = {"bounds": bounds, "seed": seed, "target": target, "noisy": noisy, **method_options}
     # Before the optimizer is made, which draws from a generator given as the seed.
     settings = None if checkpoint is None else _settings(source, kind, x0, options)
     if any(base.__name__ == "Auto" for base in kind.__mro__):  # others must not vary with workers
-        options["workers"] = evaluator.pool.workers
+        options["workers"] = count_workers(workers, executor)
     opt = _create(kind, x0, budget, options)
     asynchronous = bool(options.get("asynchronous"))
 
@@ -94,6 +94,7 @@ def minimize(
                 opt, known = saved, journal.replay(saved, asynchronous)
                 _set_limits(opt, budget, options.get("max_time"), checkpoint)
                 journal.snapshot(opt)
+        evaluator = Evaluator(source, opt, workers, executor, timeout)
         stack.enter_context(evaluator.pool)
         bar = stack.enter_context(_bar(opt, len(known))) if progress else None
         run = Run(opt, evaluator, journal, callback, bar)

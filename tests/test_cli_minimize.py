@@ -79,7 +79,10 @@ def test_ways_of_typing_one_command(run, typed):
     expected = minimize(
         lambda x: 100 * (x[1] - x[0] ** 2) ** 2 + (1 - x[0]) ** 2,
         [-1.2, 1],
-        method="cmaes", popsize=8, budget=100, seed=0,
+        method="cmaes",
+        popsize=8,
+        budget=100,
+        seed=0,
     )
     assert (status, data["x"], data["evaluations"]) == (0, expected.x.tolist(), 100)
 

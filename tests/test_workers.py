@@ -212,7 +212,7 @@ def test_a_large_mean_is_sent_once_a_generation_and_worker():
     x0, executor = np.zeros(300_000, np.float32), Metered()
     options = {"method": "es", "popsize": 512, "budget": 24, "seed": 0}
     result = minimize(sphere, x0, executor=executor, workers=2, **options)
-    assert sum(size > 5000 for size in executor.sizes) == 2
+    assert sum(size > 2000 for size in executor.sizes) == 2
     assert np.array_equal(result.x, minimize(sphere, x0, **options).x)
 
 

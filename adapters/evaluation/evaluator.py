@@ -5,26 +5,41 @@ import math
 from collections.abc import Iterator
 from typing import Any
 
-from ...batch import Batch
+from ... import methods
+from ...batch import Batch, Draw, Origin
+from ...optimizer import Optimizer
 from ..function import Evaluated, FunctionSource
 from .parcel import Parcel
 from .pool import Pool, WorkerLost
 
-_RECIPE_FROM = 2048  # variables; smaller candidates are quicker to send than to regenerate
+
+def _evaluate(
+    source: FunctionSource, origin: Origin, _method: Any, runs: Any, recipe: Any = None
+) -> Evaluated:
+    runs = tuple((_with_origin(draw or recipe, origin), start, stop) for draw, start, stop in runs)
+    return source.evaluate(Batch(origin, runs))
 
 
-def _evaluate(source: FunctionSource, item: Any, draw: Any = None) -> Evaluated:
-    return source.evaluate(item if draw is None else draw.batch(*item))
+def _with_origin(draw: Draw, origin: Any) -> Draw:
+    """Draws travel without their origin, which holds the whole space and so is sent once."""
+    moved = object.__new__(Draw)
+    vars(moved).update(vars(draw), origin=origin)
+    return moved
 
 
 class Evaluator:
     """Evaluates pieces of batches, and hands them back as they finish."""
 
     def __init__(
-        self, source: FunctionSource, workers: int | None, executor: Any, timeout: float | None
+        self, source: FunctionSource, opt: Optimizer, workers: Any, executor: Any, timeout: Any
     ) -> None:
         self.source = source
-        self.pool = Pool(functools.partial(_evaluate, source), workers, executor, timeout)
+        # Workers then import the method as they start, and not within an evaluation's timeout.
+        method = [
+            kind for kind in type(opt).__mro__ if kind.__module__.startswith(methods.__name__)
+        ]
+        function = functools.partial(_evaluate, source, opt.pending.origin, method)
+        self.pool = Pool(function, workers, executor, timeout)
         self._recipe: Parcel | None = None
 
     def stream(self, batch: Batch) -> Iterator[tuple[Batch, Evaluated]]:
@@ -44,12 +59,15 @@ class Evaluator:
 
     def submit(self, piece: Batch) -> None:
         (draw, start, stop), *others = piece.runs
-        if others or not draw.is_recipe or piece.origin.space.size < _RECIPE_FROM:
-            self.pool.submit(piece, piece, weight=len(piece))
-            return
-        if self._recipe is None or self._recipe.content is not draw:
-            self._recipe = Parcel(draw)
-        self.pool.submit(piece, (start, stop), self._recipe, weight=len(piece))
+        runs: list[Any]
+        if draw.is_recipe and not others:  # the mean goes once a generation, then only positions
+            if self._recipe is None or self._recipe.content.key != draw.key:
+                self._recipe = Parcel(_with_origin(draw, None))
+            runs, shared = [(None, start, stop)], [self._recipe]
+        else:
+            runs = [(_with_origin(d.trimmed(i, j), None), i, j) for d, i, j in piece.runs]
+            shared = []
+        self.pool.submit(piece, runs, shared, weight=len(piece))
 
     def collect(self) -> tuple[Batch, Evaluated]:
         while True:

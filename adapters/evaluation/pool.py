@@ -12,7 +12,6 @@ from typing import Any
 from ...errors import check_count, check_positive
 from .parcel import Delivery, Letter, Missing, Parcel, Raised, run_task
 
-_MOST_PROCESSES = 1024
 _RECOUNT_SECONDS = 2.0
 
 
@@ -28,44 +27,6 @@ class _Task:
     timeout: float | None
     resent: bool = False
     alone: bool = False
-
-
-class _Processes:
-    """Local workers. `slot` picks the process."""
-
-    def __init__(self, function: Parcel, size: int) -> None:
-        from .workers import Worker, core_count
-
-        if size > _MOST_PROCESSES:
-            raise ValueError(f"workers must be at most {_MOST_PROCESSES}; got {size}")
-        self._workers: list[Worker] = []
-        try:
-            for _ in range(size):
-                self._workers.append(Worker(function, threads=max(core_count() // size, 1)))
-            for worker in self._workers:
-                worker.wait_until_ready()
-        except BaseException:
-            self.close()
-            raise
-
-    def submit(self, slot: int, args: Any, timeout: float | None) -> futures.Future[Any]:
-        return self._workers[slot].submit(run_task, args, timeout)
-
-    def loss(self, error: BaseException) -> str | None:
-        from pebble import ProcessExpired
-
-        if isinstance(error, futures.TimeoutError):
-            return "timed out"
-        return "worker died" if isinstance(error, ProcessExpired | futures.BrokenExecutor) else None
-
-    def may_be_blameless(self, error: BaseException) -> bool:
-        return isinstance(error, futures.BrokenExecutor)  # it died before it took up the task
-
-    def close(self) -> None:
-        for worker in self._workers:
-            worker.stop()
-        for worker in self._workers:
-            worker.join()
 
 
 class _Borrowed:
@@ -141,7 +102,7 @@ class Pool:
             )
         self.is_serial = executor is None and timeout is None and self.workers == 1
         self._function, self._executor = Parcel(function), executor
-        self._backend: _Processes | _Borrowed | None = None
+        self._backend: Any = None
         self._waiting: deque[_Task] = deque()
         self._running: dict[futures.Future[Any], tuple[int, _Task]] = {}
         self._finished: queue.SimpleQueue[futures.Future[Any]] = queue.SimpleQueue()
@@ -154,9 +115,9 @@ class Pool:
         """The tasks submitted and not yet collected."""
         return len(self._waiting) + len(self._running)
 
-    def submit(self, tag: Any, item: Any, shared: Parcel | None = None, weight: int = 1) -> None:
-        """Queue `function(item)`, or `function(item, shared.content)`, with `weight` timeouts."""
-        parcels = [self._function, shared] if shared else [self._function]
+    def submit(self, tag: Any, item: Any, shared: Iterable[Parcel] = (), weight: int = 1) -> None:
+        """Queue `function(item, *contents of shared)`. It may take `weight` timeouts."""
+        parcels = [self._function, *shared]
         self._waiting.append(_Task(tag, item, parcels, self._timeout and self._timeout * weight))
         self._dispatch()
 
@@ -199,7 +160,6 @@ class Pool:
         return results
 
     def _reply(self, future: futures.Future[Any], task: _Task) -> Any:
-        assert self._backend
         if (error := future.exception()) is None:
             return future.result()
         if not (loss := self._backend.loss(error)):
@@ -213,11 +173,7 @@ class Pool:
         if self.is_serial or not self._waiting:
             return
         if self._backend is None:
-            self._backend = (
-                _Processes(self._function, self.workers)
-                if self._executor is None
-                else _Borrowed(self._executor)
-            )
+            self._backend = self._start()
         self._recount()
         while self._waiting and self._free and not self._must_wait():
             slot, task = self._free.pop(), self._waiting.popleft()
@@ -230,6 +186,13 @@ class Pool:
             future = self._backend.submit(slot, (deliveries, Letter(task.item)), task.timeout)
             self._running[future] = slot, task
             future.add_done_callback(self._finished.put)
+
+    def _start(self) -> Any:
+        if self._executor is not None:
+            return _Borrowed(self._executor)
+        from .workers import Processes  # pebble is slow to import
+
+        return Processes(self._function, self.workers)
 
     def _must_wait(self) -> bool:
         """Whether a task suspected of killing its worker has, or needs, the cluster to itself."""

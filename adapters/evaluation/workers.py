@@ -5,7 +5,7 @@ import multiprocessing
 import os
 import sys
 import threading
-from collections.abc import Callable
+from concurrent import futures
 from concurrent.futures import BrokenExecutor, Future
 from types import SimpleNamespace
 from typing import Any
@@ -14,8 +14,10 @@ import numpy as np
 import pebble
 import threadpoolctl
 
-from .parcel import Delivery, Parcel, shelve
+from .parcel import Delivery, Parcel, run_task, shelve
 
+_MOST_PROCESSES = 1024
+_POLL_SECONDS_FOR_A_WORKER = 0.01
 _THREAD_VARIABLES = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
 
 
@@ -35,7 +37,45 @@ _CONTEXT: Any = SimpleNamespace(
 )
 
 
-class Worker:
+class Processes:
+    """Local workers. `slot` picks the process."""
+
+    def __init__(self, function: Parcel, size: int) -> None:
+        if size > _MOST_PROCESSES:
+            raise ValueError(f"workers must be at most {_MOST_PROCESSES}; got {size}")
+        self._workers: list[_Worker] = []
+        # pebble polls, and a pool takes one period to notice a death or to end.
+        self._usual_period = pebble.CONSTS.sleep_unit
+        pebble.CONSTS.sleep_unit = min(self._usual_period, _POLL_SECONDS_FOR_A_WORKER * size)
+        try:
+            for _ in range(size):
+                self._workers.append(_Worker(function, threads=max(core_count() // size, 1)))
+            for worker in self._workers:
+                worker.wait_until_ready()
+        except BaseException:
+            self.close()
+            raise
+
+    def submit(self, slot: int, args: Any, timeout: float | None) -> Future[Any]:
+        return self._workers[slot].submit(args, timeout)
+
+    def loss(self, error: BaseException) -> str | None:
+        if isinstance(error, futures.TimeoutError):
+            return "timed out"
+        return "worker died" if isinstance(error, pebble.ProcessExpired | BrokenExecutor) else None
+
+    def may_be_blameless(self, error: BaseException) -> bool:
+        return isinstance(error, BrokenExecutor)  # it died before it took up the task
+
+    def close(self) -> None:
+        for worker in self._workers:
+            worker.stop()
+        for worker in self._workers:
+            worker.join()
+        pebble.CONSTS.sleep_unit = max(self._usual_period, pebble.CONSTS.sleep_unit)
+
+
+class _Worker:
     """One process, which pebble replaces when it dies or overruns.
 
     Each has a pebble pool to itself. In a shared pool, a death just after a task starts can
@@ -61,13 +101,13 @@ class Worker:
                 'the call that starts them must be under `if __name__ == "__main__":`'
             ) from error
 
-    def submit(self, task: Callable[..., Any], args: Any, timeout: float | None) -> Future[Any]:
+    def submit(self, args: Any, timeout: float | None) -> Future[Any]:
         if not self._pool.active:
             self.stop()
             self.join()
             self._start()
             self.wait_until_ready()
-        return self._pool.schedule(task, args, timeout=timeout)
+        return self._pool.schedule(run_task, args, timeout=timeout)
 
     def stop(self) -> None:
         self._pool.stop()
