@@ -13,9 +13,8 @@ from .scoring import EPISODES_TO_CONFIRM, Score
 
 _HIDDEN = (32, 32)
 _SCOUT_PARAMETERS = 400  # with more, CMA-ES needs too many episodes to be worth a try
-_HEAD_START = 12_000  # steps before the scout's first
-_SCOUT_TRIAL = 4  # generations before it is judged
-_SCOUT_WEIGHTS = (0.12, 0.35, 2.0)  # its steps for one of the other's, by the counts it leads on
+_SCOUT_OPENING, _PROMISING_OPENING = 2500, 20_000  # the scout's steps before the other's first
+_HEAD_START = 10_000  # the other's steps before the two are compared
 _CHECK_SHARE, _PROMISING_CHECK_SHARE = 0.1, 0.3  # of a learner's steps
 _FAILED_GENERATIONS = 10
 
@@ -68,13 +67,14 @@ class Contest(Savable):
         """One generation, and a check if one is due; false if the steps ran out first."""
         longest = max(learner.episode_steps for learner in self.learners)
         until = limit - int(min(limit / 5, 2 * arena.whole_waves(EPISODES_TO_CONFIRM) * longest))
-        learner = self._next_learner()
+        learner = self._next_learner(target)
         before = learner.steps
         if not learner.advance(arena, self._rng, until):
             return False
         self._curve.append((arena.steps, learner.method, learner.levels[-1]))
-        if learner is not self.learners[-1]:
-            self._scout_allowance += (learner.steps - before) * self._scout_weight()
+        scout = self.learners[-1]
+        if isinstance(scout, Scout) and learner is not scout and learner.steps > _HEAD_START:
+            self._scout_allowance += (learner.steps - before) * scout.weight_against(learner)
         recent = learner.levels[-_FAILED_GENERATIONS:]
         if len(recent) == _FAILED_GENERATIONS and np.isnan(recent).all():
             raise ValueError("no episode succeeded: the environment's rewards are NaN or infinite")
@@ -82,27 +82,22 @@ class Contest(Savable):
         self.steps = arena.steps
         return True
 
-    def _next_learner(self) -> Learner:
+    def _next_learner(self, target: float | None) -> Learner:
         main, scout = self.learners[0], self.learners[-1]
-        due = main.steps >= _HEAD_START and scout.steps <= self._scout_allowance
-        return scout if due else main
-
-    def _scout_weight(self) -> float:
-        main, scout = self.learners
-        if len(scout.levels) < _SCOUT_TRIAL:
-            return _SCOUT_WEIGHTS[1]
-        return _SCOUT_WEIGHTS[sum(a >= b for a, b in zip(scout.progress(), main.progress()))]
+        opening = _PROMISING_OPENING if scout.is_promising(target) else _SCOUT_OPENING
+        return scout if scout.steps < opening + self._scout_allowance else main
 
     def _check(
         self, learner: Learner, arena: Arena, target: float | None, until: int, limit: int
     ) -> None:
-        promising = target is not None and learner.best_return >= target
+        promising = learner.is_promising(target)
         share = _PROMISING_CHECK_SHARE if promising else _CHECK_SHARE
         # Where training is quick, a few failed confirmations must not hold up the next.
         grace = (20 if promising else 3) * learner.max_steps
         agents = [learner.champion] if promising and learner.champion else []
         for agent in [learner.agent(), *agents]:
-            if learner.check_steps > share * learner.steps + grace:
+            overdrawn = learner.check_steps > share * learner.steps + grace
+            if overdrawn and not (target is not None and learner.levels[-1] >= target):
                 return
             score = Score(agent, learner.method)
             if target is not None:

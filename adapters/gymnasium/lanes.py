@@ -102,7 +102,8 @@ class SeparateLanes(Lanes):
         return [env.reset(seed=int(seed))[0] for env, seed in zip(self._envs, seeds)]
 
     def step(self, lanes: list[int], actions: Any) -> Step:
-        observations, rewards, ended, envs = [], [], {}, self._envs
+        rewards: list[Any] = []
+        observations, ended, envs = [], {}, self._envs
         for lane, action in zip(lanes, actions):
             observation, reward, terminated, truncated, _ = envs[lane].step(action)
             if terminated or truncated:

@@ -144,7 +144,7 @@ class ActionLayout(Savable):
                     f"actions in a {type(space).__name__} space are not supported; use Discrete, "
                     "MultiDiscrete, MultiBinary or Box (TransformAction converts between spaces)"
                 )
-        self.shape = tuple(int(length) for length in space.shape)
+        self.shape = tuple(int(length) for length in space.shape or ())
         self.dtype = np.dtype(space.dtype).name
 
     def distribution(self, learn_std: bool) -> Distribution:

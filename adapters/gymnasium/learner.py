@@ -17,6 +17,7 @@ from .rollout import Job
 
 _WARM_UP_EPISODES, _WARM_UP_STEPS = 4, 100
 _FIRST_HORIZON = 250
+_AVERAGING = 15  # generations after which a new iterate counts for half
 _PATIENCE = 10  # generations without a new best
 
 
@@ -35,6 +36,7 @@ class Learner(Savable):
         self.samples_actions = method in POLICY_GRADIENTS
         self.policy = make_policy(interface, hidden, self.samples_actions, seed)
         self.optimizer = self._create(seed, options)
+        self.estimate = self.optimizer.x
         self.horizon = self.max_steps  # of training episodes
         self.steps = self.check_steps = 0
         self.levels: list[float] = []
@@ -47,7 +49,7 @@ class Learner(Savable):
         return create_for_policy(self.method, self.policy, seed=seed, **options)
 
     def agent(self, x: Any = None) -> Agent:
-        x = self.optimizer.x if x is None else x
+        x = self.estimate if x is None else x
         return Agent(self.policy, np.array(x, dtype=float), copy.deepcopy(self.interface))
 
     def advance(self, arena: Arena, rng: np.random.Generator, until: int) -> bool:
@@ -67,15 +69,18 @@ class Learner(Savable):
         returns = np.array([self._full_return(episode) for episode in episodes])
         returns[np.isnan(returns)] = -math.inf
         self.best_return = float(returns.max())
-        if not self.samples_actions:
-            self.champion = self.agent(xs[returns.argmax()])
         self.episode_steps = sum(map(len, episodes)) / len(episodes)
         self.marks.append(self.steps)
         self._tell(batch, self.interface.absorb(episodes), returns)
         self.interface.refresh()
+        # Noisy updates circle around a good policy; their recent average lies nearer to it.
+        weight = max(1 / (1 + len(self.levels) / _AVERAGING), 0.15) if self.samples_actions else 1
+        self.estimate = self.estimate + weight * (self.optimizer.x - self.estimate)
         return True
 
     def _tell(self, batch: Any, episodes: list[Trajectory], returns: np.ndarray) -> None:
+        if not self.samples_actions:
+            self.champion = self.agent(batch[returns.argmax()])
         self.optimizer.tell(batch, episodes)
         self.levels.append(_mean_of_finite(returns))
 
@@ -93,6 +98,9 @@ class Learner(Savable):
             self.interface.absorb(episodes)
             self.interface.refresh()
         return bool(episodes)
+
+    def is_promising(self, target: float | None) -> bool:
+        return target is not None and self.best_return >= target
 
     def progress(self) -> tuple[float, float]:
         """The level of late, and its gain a step over the second half of the run."""
@@ -113,7 +121,7 @@ class Scout(Learner):
     """
 
     def __init__(self, interface: Interface, seed: int, wave: int) -> None:
-        self._wave, self._restarts = wave, 0
+        self._wave, self.restarts = wave, 0
         super().__init__("cmaes", interface, (), seed, {})
         self.horizon = min(_FIRST_HORIZON, self.max_steps)
         self._record, self._stalled = -math.inf, 0
@@ -121,15 +129,32 @@ class Scout(Learner):
     def _create(self, seed: int, options: dict[str, Any]) -> Any:
         # Biases start small: without them a policy treats mirrored situations alike.
         sigma = np.ones(self.policy.x0.size)
-        sigma[-self.policy.distribution.width :] = 0.1 if self._restarts % 2 == 0 else 1
-        popsize = (4 + int(3 * math.log(sigma.size))) * 2 ** min(self._restarts // 2, 2)
+        sigma[-self.policy.distribution.width :] = 0.1 if self.restarts % 2 == 0 else 1
+        popsize = (4 + int(3 * math.log(sigma.size))) * 2 ** min(self.restarts // 2, 2)
         popsize = math.ceil(popsize / self._wave) * self._wave
-        seed += self._restarts
+        seed += self.restarts
         self._seed = seed
         return CMAES(self.policy.x0, sigma, popsize=popsize, seed=seed, maximize=True)
 
+    def weight_against(self, rival: Learner) -> float:
+        """The steps that the scout deserves for each of the rival's.
+
+        They grow with the time that the rival would need to catch up at its present pace.
+        """
+        (level, _), (rivals_level, pace) = self.progress(), rival.progress()
+        if level == rivals_level:  # neither has found anything
+            return 0.5
+        lead = level - rivals_level
+        most = 0.5 if len(self.levels) < 2 else 1.0 if self.restarts else 4.0
+        if not lead > 0:
+            return 0.1
+        return min(max(lead / (6 * pace * rival.steps), 0.1), most) if pace > 0 else most
+
     def _tell(self, batch: Any, episodes: list[Trajectory], returns: np.ndarray) -> None:
-        self.optimizer.tell(batch, [episode.total_reward for episode in episodes])
+        totals = np.nan_to_num([episode.total_reward for episode in episodes], nan=-math.inf)
+        order = np.lexsort(np.array([list(map(_tie_break, episodes)), totals]))
+        self.champion = self.agent(batch[order[-1]])
+        self.optimizer.tell(batch, np.argsort(order))
         # The better half is what the next mean is made of.
         level = _mean_of_finite(np.sort(returns)[len(returns) // 2 :])
         self.levels.append(level)
@@ -142,9 +167,16 @@ class Scout(Learner):
             self.horizon = min(2 * self.horizon, self.max_steps)
             self._record, self._stalled = -math.inf, 0
         elif self._stalled >= _PATIENCE:
-            self._restarts += 1
+            self.restarts += 1
             self.optimizer = self._create(self._seed, {})
             self._record, self._stalled = -math.inf, 0
+
+
+def _tie_break(episode: Trajectory) -> float:
+    """Where lasting pays, the calmer of two equal episodes is safer. Where it does not, the one
+    that roamed further is nearer to finding something."""
+    roamed = float(np.mean(np.square(episode.observations - episode.observations[0], dtype=float)))
+    return -roamed if episode.total_reward > 0 and not episode.terminated else roamed
 
 
 def _mean_of_finite(returns: np.ndarray) -> float:

@@ -88,14 +88,18 @@ def _play_wave(lanes: Lanes, job: Job) -> list[Trajectory]:
                 break
             if rngs:
                 noise = noise[:, kept]
-            chosen = xs[: len(running)] if len(job.xs) == 1 else xs[running]
-            outputs_for = model.population(chosen[:, : model.size])
+            left = xs[: len(running)] if len(job.xs) == 1 else xs[running]
+            outputs_for = model.population(left[:, : model.size])
     last_rows |= dict(zip(running, rows))
 
-    steps = np.concatenate(all_rows), np.concatenate(all_actions), np.array(all_rewards)
+    seen, chosen, paid = (
+        np.concatenate(all_rows),
+        np.concatenate(all_actions),
+        np.array(all_rewards),
+    )
     by_lane = np.split(np.argsort(played, kind="stable"), np.cumsum(np.bincount(played))[:-1])
     return [
-        _episode(*(column[taken] for column in steps), last_rows.get(lane))
+        _episode(seen[taken], chosen[taken], paid[taken], last_rows.get(lane))
         for lane, taken in enumerate(by_lane)
     ]
 

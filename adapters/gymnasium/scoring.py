@@ -17,7 +17,7 @@ from .player import Player
 from .rollout import Job
 
 EPISODES_TO_CONFIRM = 20
-_SCREENS = (1, 3, 8)  # episode counts at which a hopeless agent is dropped
+_SCREENS = {1: 0, 4: 0, 10: 0.75}  # episodes: the standard errors of room needed to go on
 _STANDARD_ERRORS = 2  # by which the mean must clear the target
 
 
@@ -62,10 +62,10 @@ class Score(Savable):
 
     def test(self, target: float, arena: Arena, rng: np.random.Generator, until: int) -> None:
         """Play until the target is confirmed, unlikely, or too close to settle cheaply."""
-        for episodes in _SCREENS:
+        for episodes, room in _SCREENS.items():
             if not self.extend(episodes, arena, rng, until):
                 return
-            if not self.mean + 0.5 * np.nan_to_num(self.standard_error) >= target:
+            if not self.mean - room * np.nan_to_num(self.standard_error) >= target:
                 return
         episodes = EPISODES_TO_CONFIRM
         while self.extend(episodes, arena, rng, until) and not self.confirms(target):

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from ...errors import check_count, check_number
+from ...errors import check_count, check_number, unknown_name
 from ...methods.for_policies import method_name
 from ..evaluation import Checkpoint, Pool
 from .agent import Agent
@@ -102,10 +102,8 @@ def train(
 
 def _check_options(method: str, options: dict[str, Any]) -> None:
     if method == "auto" and options:
-        raise ValueError(
-            f"{', '.join(options)}: not an option of train. To pass options to a method, name the "
-            "method"
-        )
+        problem = unknown_name("option", next(iter(options)), train.__kwdefaults__ or ())
+        raise TypeError(f"{problem} (a method's own options need the method to be named)")
     if "budget" in options:
         raise ValueError("train is limited by steps, not by budget")
 

@@ -1,0 +1,80 @@
+"""`train` with its defaults, beside the best of Stable-Baselines3's PPO, TRPO and ARS.
+
+    OMP_NUM_THREADS=1 python examples/benchmarks/policy_search.py [ENV[=TARGET] ...] [--seeds N]
+
+Our steps and time include every check. A peer's time is its cached median steps (sb3_peers.py),
+checks excluded, over its step rate in this run. ">" marks a peer whose median run was capped.
+"""
+
+import argparse
+import math
+import statistics
+import time
+
+import sb3_peers
+from asktell.adapters.gymnasium import evaluate, train
+
+# Steps at most, and how many times less CPU time than the best peer.
+GOALS = {
+    "CartPole-v1": (20_000, 2),
+    "Acrobot-v1": (40_000, 3),
+    "Pendulum-v1": (150_000, 3),
+    "LunarLander-v3": (280_000, 10),
+    "Swimmer-v5": (150_000, 5),
+    "Hopper-v5": (400_000, 2),
+}
+
+
+def best_peer(name):
+    """Its seconds and its description."""
+    peers = []
+    for peer in sb3_peers.ALGORITHMS:
+        runs = [r for r in sb3_peers.cached_runs() if (r["env"], r["peer"]) == (name, peer)]
+        if runs:
+            middle = sorted(runs, key=lambda run: run["steps"])[(len(runs) - 1) // 2]
+            seconds = middle["steps"] / sb3_peers.step_rate(name, peer)
+            bound = "" if middle["reached"] else ">"
+            steps = f"{bound}{middle['steps']:,} steps"
+            peers.append((seconds, f"{peer.upper()} {steps}, {bound}{seconds:.3g} s ({len(runs)})"))
+    return min(peers, default=(math.nan, "not run"))
+
+
+def measure(name, target, seeds, limit):
+    steps, seconds, fresh = [], [], []
+    train(name, steps=1)  # imports are not timed, on either side
+    for seed in seeds:
+        start = time.process_time()
+        result = train(name, target=target, steps=limit, seed=seed)
+        seconds.append(time.process_time() - start)
+        steps.append(result.steps if result.confirmed else math.inf)
+        fresh.append(evaluate(result.agent, episodes=10, seed=seed).mean)
+    most_steps, speed_up = GOALS.get(name, (math.nan, math.nan))
+    peer_seconds, peer = best_peer(name)
+    ours = statistics.median(seconds)
+    cells = [
+        f"{name}, {result.target}",
+        f"{sum(map(math.isfinite, steps))} of {len(steps)}",
+        f"{statistics.median(fresh):.4g}",
+        f"{statistics.median(steps):,.0f} ({most_steps:,})",
+        f"{ours:.3g}",
+        peer,
+        f"{peer_seconds / ours:.1f} ({speed_up})",
+    ]
+    print("| " + " | ".join(cells).replace(" (nan)", "").replace("nan", "-") + " |", flush=True)
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser()
+    parser.add_argument("envs", nargs="*", default=list(GOALS))
+    parser.add_argument("--seeds", type=int, default=5)
+    parser.add_argument("--steps", type=int, default=600_000)
+    args = parser.parse_args()
+    print(
+        "| Environment, return | Confirmed | Return afterwards | Steps (target) | CPU s "
+        "| Best peer (seeds) | Times less CPU (target) |\n" + "|---" * 7 + "|"
+    )
+    for env in args.envs:
+        name, _, target = env.partition("=")
+        goal = float(target) if target else sb3_peers.TARGETS.get(name)
+        # Seeds that played no part in choosing the defaults.
+        measure(name, goal, range(100, 100 + args.seeds), args.steps)
