@@ -1,0 +1,172 @@
+"""Microseconds for one evaluation of a cheap function: every method through every interface.
+
+Set-up is included. A run ends after 2,000 evaluations or a quarter of a second, whichever is first.
+"""
+
+import argparse
+import contextlib
+import io
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import nevergrad as ng
+import numpy as np
+import optuna
+import scipy.optimize
+import torch
+from asktell.adapters import cli
+from asktell.adapters.nevergrad import NevergradOptimizer
+from asktell.adapters.optuna import Sampler
+from asktell.adapters.scipy import scipy_method
+from asktell.adapters.torch import Parameters
+from contest import print_table, verdict
+from threadpoolctl import threadpool_limits
+
+import asktell
+from asktell.methods import create
+
+METHODS = ["auto", "cmaes", "cem", "es", "fd", "random", "grid"]
+OPTIONS = {"budget": 2000, "seed": 0}
+SECONDS = 0.25
+
+
+class TimeUp(BaseException):
+    """Not an Exception, so that no interface takes it for a failed evaluation."""
+
+
+class Objective:
+    def start(self, seconds):
+        self.calls, self.deadline = 0, time.perf_counter() + seconds
+
+    def __call__(self, x):
+        self.calls += 1
+        if self.calls > 2 and time.perf_counter() > self.deadline:
+            raise TimeUp
+        return float(abs(x - 0.3).sum())
+
+
+f = Objective()
+
+
+def batches(method, x0, size=None):
+    opt = create(method, x0, **OPTIONS)
+    while not opt.stop_reason:
+        batch = opt.ask(size)
+        opt.tell(batch, [f(x) for x in batch])
+
+
+def driven(method, x0, objective=f, **options):
+    asktell.minimize(objective, x0, method=method, **OPTIONS, **options)
+
+
+def named_space(method, x0):
+    space = {f"x{i}": asktell.Float(-5, 5, start=start) for i, start in enumerate(x0.tolist())}
+    driven(method, space, lambda point: f(np.fromiter(point.values(), float)))
+
+
+def checkpoint(method, x0):
+    with tempfile.TemporaryDirectory() as folder:
+        driven(method, x0, checkpoint=Path(folder) / "run.db")
+
+
+def command_line(method, x0):
+    line = f"minimize __main__:f --x0 1 --dim {len(x0)} --method {method} --budget 2000 --seed 0"
+    with contextlib.redirect_stdout(io.StringIO()):
+        cli.main([*line.split(), "--quiet", "--traceback"])
+
+
+def in_scipy(method, x0):
+    scipy.optimize.minimize(f, x0, method=scipy_method(method, **OPTIONS))
+
+
+def in_optuna(method, x0):
+    def objective(trial):
+        return f(np.array([trial.suggest_float(f"x{i}", -5, 5) for i in range(len(x0))]))
+
+    study = optuna.create_study(sampler=Sampler(method, **OPTIONS))
+    study.optimize(objective, n_trials=OPTIONS["budget"])
+
+
+def in_nevergrad(method, x0):
+    NevergradOptimizer(method)(ng.p.Array(init=x0), budget=OPTIONS["budget"]).minimize(f)
+
+
+def in_torch(method, x0):
+    weights = torch.tensor(x0, dtype=torch.float32)
+    parameters = Parameters(weights)
+    opt = create(method, parameters.read(), **OPTIONS)
+    while not opt.stop_reason:
+        batch = opt.ask()
+        opt.tell(batch, parameters.evaluate(batch, lambda: f(weights)))
+
+
+INTERFACES = {
+    "ask and tell": batches,
+    "one at a time": lambda method, x0: batches(method, x0, 1),
+    "minimize": driven,
+    "bounds": lambda method, x0: driven(method, x0, bounds=(-5, 5)),
+    "constraint": lambda method, x0: driven(method, x0, constraints=lambda x: 0.5 - x[0]),
+    "named space": named_space,
+    "checkpoint": checkpoint,
+    "command line": command_line,
+    "SciPy": in_scipy,
+    "PyTorch": in_torch,
+    "nevergrad": in_nevergrad,
+    "Optuna": in_optuna,
+}
+
+
+def microseconds(interface, method, dimension, seconds=SECONDS):
+    f.start(seconds)
+    start = time.perf_counter()
+    try:
+        interface(method, np.ones(dimension))
+    except TimeUp:
+        pass
+    except ValueError:
+        if method != "grid":  # which refuses a grid that the budget cannot cover
+            raise
+        return "refused"
+    return f"{1e6 * (time.perf_counter() - start) / f.calls:,.0f}"
+
+
+def start_up():
+    commands = {
+        "import numpy": ["-c", "import numpy"],
+        "import asktell": ["-c", "import asktell"],
+        "asktell --help": ["-m", "asktell", "--help"],
+    }
+    best = dict.fromkeys(commands, np.inf)
+    for _ in range(7):
+        for name, words in commands.items():
+            start = time.perf_counter()
+            subprocess.run([sys.executable, *words], check=True, capture_output=True)
+            best[name] = min(best[name], time.perf_counter() - start)
+    ratios = {name: seconds / best["import numpy"] for name, seconds in best.items()}
+    rows = [[name, 1e3 * best[name], r, f"2: {verdict(r <= 2)}"] for name, r in ratios.items()]
+    rows[0][-1] = ""
+    print_table(["command", "ms", "over NumPy's", "target"], rows)
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--dims", type=int, nargs="*", default=[2, 50, 5000])
+    parser.add_argument("--methods", nargs="+", default=METHODS)
+    parser.add_argument("--interfaces", nargs="+", choices=INTERFACES, default=list(INTERFACES))
+    args = parser.parse_args()
+    chosen = {name: INTERFACES[name] for name in args.interfaces}
+    threadpool_limits(1)
+    optuna.logging.set_verbosity(optuna.logging.ERROR)
+    for method in args.methods:  # so that no cell pays for an import
+        for interface in chosen.values():
+            microseconds(interface, method, 2, seconds=0.01)
+    for dimension in args.dims:
+        rows = [
+            [name, *(microseconds(interface, method, dimension) for method in args.methods)]
+            for name, interface in chosen.items()
+        ]
+        print_table([f"{dimension:,} variables", *args.methods], rows)
+    start_up()
