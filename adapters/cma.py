@@ -17,7 +17,7 @@ def settings(problem: Problem) -> tuple[float, dict[str, Any]]:
     """pycma's `sigma0` and options for `problem`."""
     scales = problem.scales
     # A seed of NaN leaves the global generator, which pycma draws from, as the caller seeded it.
-    options = {"verbose": -9, "seed": np.nan}
+    options: dict[str, Any] = {"verbose": -9, "seed": np.nan}
     if np.isfinite([problem.low, problem.high]).any():
         options["bounds"] = [problem.low.tolist(), problem.high.tolist()]
     if scales.min() < scales.max():

@@ -145,12 +145,13 @@ class _Hosted(ng.optimization.base.Optimizer):  # type: ignore[name-defined]
 
 def _standardized_bounds(parametrization: Any) -> np.ndarray:
     rows = []
-    for _, leaf in ng.p.helpers.list_data(parametrization):
+    for leaf in ng.p.helpers.list_data(parametrization):
         sides = np.full((2, leaf.dimension), [[-np.inf], [np.inf]])
         for side, bound in zip(sides, leaf.bounds):
             if bound is not None and not leaf.integer and np.isfinite(bound).all():
                 edge = leaf.spawn_child()
-                edge.value = np.broadcast_to(bound, np.shape(leaf.value))[()]
+                scalar = isinstance(leaf, ng.p.Scalar)
+                edge.value = np.ravel(bound)[0] if scalar else bound + 0 * leaf.value
                 side[:] = edge.get_standardized_data(reference=leaf)
         rows.append(np.column_stack([np.minimum(sides[0], 0), np.maximum(sides[1], 0)]))
     return np.concatenate(rows)

@@ -4,6 +4,7 @@ from collections.abc import Hashable
 from typing import Any
 
 from ..batch import Batch
+from ..errors import check_count
 from ..methods import method_class
 
 
@@ -11,10 +12,10 @@ class OneByOne:
     """Hands out candidates under the host's keys, and takes their results in any order."""
 
     def __init__(self, method: Any, x0: Any, workers: int = 1, **options: Any) -> None:
-        chosen = method_class(method)
-        # Hosts do not wait for a generation, and spend their budget whether it has converged.
+        chosen, workers = method_class(method), check_count("workers", workers)
+        # Hosts spend their budget whether or not the method has converged.
         own = {"workers": workers} if chosen is method_class("auto") else {"restarts": "ipop"}
-        self.optimizer = chosen(x0, **{"asynchronous": True, **own, **options})
+        self.optimizer = chosen(x0, **{"asynchronous": workers > 1, **own, **options})
         self._out: dict[Hashable, Batch] = {}
 
     def ask(self, key: Hashable) -> Any:

@@ -11,17 +11,21 @@ from .one_by_one import OneByOne
 
 optuna = require("optuna", "optuna")
 
+_USUAL_TRIALS = 200
+
 
 class Sampler(optuna.samplers.BaseSampler):  # type: ignore[name-defined]
     """Searches the parameters that all finished trials share; the others are drawn at random.
 
-    `options` go to the method. `budget`, the number of trials, helps it plan and limits nothing.
+    `options` go to the method. `budget`, the number of trials, and `workers`, the number that
+    run at once, help it plan and limit nothing.
     """
 
     def __init__(self, method: Any = "auto", *, seed: int | None = None, **options: Any) -> None:
         if "maximize" in options:
             raise TypeError("the study sets the direction: create_study(direction='maximize')")
-        self._method, self._options = method, options | {"seed": seed}
+        self._method = method
+        self._options: dict[str, Any] = {"budget": _USUAL_TRIALS, "seed": seed} | options
         OneByOne(method, [0.0], **self._options)  # wrong names fail here, not in a trial
         self._random = optuna.samplers.RandomSampler(seed)
         self._lock = threading.Lock()
@@ -33,7 +37,7 @@ class Sampler(optuna.samplers.BaseSampler):  # type: ignore[name-defined]
         return {name: item for name, item in vars(self).items() if name != "_lock"}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state, _lock=threading.Lock())
+        self.__dict__.update(state, _lock=threading.Lock())
 
     def reseed_rng(self) -> None:
         self._random.reseed_rng()

@@ -1,11 +1,14 @@
 """Plots of one run."""
 
+import math
 import os
 from typing import Any
 
 import numpy as np
 
 from ..errors import require
+
+_COLUMNS = 4
 
 
 def plot(result: Any, path: str | os.PathLike[str] | None = None) -> Any:
@@ -15,28 +18,28 @@ def plot(result: Any, path: str | os.PathLike[str] | None = None) -> Any:
     """
     result = getattr(result, "result", result)
     if not result.history:
-        raise ValueError("there is nothing to plot: no evaluation has succeeded yet")
+        raise ValueError("there is nothing to plot: no result has been told yet")
     evaluations, values, sigmas, points = zip(*result.history)
-    figure = new_figure(8, 8)
-    progress, step, variables = figure.subplots(3, sharex=True)
-    for axes, label, series in [(progress, "value", values), (step, "step size", sigmas)]:
-        axes.plot(evaluations, np.array(series, float), drawstyle="steps-post")
-        axes.set(ylabel=label, yscale="log" if spans_decades(axes) else "linear")
-    lines = [variables.plot(evaluations, _numbers(column))[0] for column in zip(*points)]
-    for line in lines[10:]:  # the colours repeat after ten
-        line.set_linestyle("--")
-    names = [literal_text(str(name)) for name in result.names[: len(lines)]]
-    figure.legend(lines, names, loc="outside right lower", frameon=False, fontsize="small")
-    variables.set(xlabel="evaluations", ylabel="variables")
-    for axes in figure.axes:
-        axes.grid(alpha=0.25)
+    # A panel for each variable, since their scales may have nothing in common.
+    columns = min(len(result.names), _COLUMNS)
+    rows = math.ceil(len(result.names) / columns)
+    figure = new_figure(9, 3 + 1.6 * rows)
+    top, bottom = figure.subfigures(2, height_ratios=[3, 1.6 * rows])
+    for axes, label, series in zip(top.subplots(1, 2), ["value", "step size"], [values, sigmas]):
+        _draw(axes, label, evaluations, series)
+    for index, (name, series) in enumerate(zip(result.names, zip(*points))):
+        _draw(bottom.add_subplot(rows, columns, index + 1), name, evaluations, series)
+    figure.supxlabel("evaluations", fontsize="medium")
     if path is not None:
         figure.savefig(path)
     return figure
 
 
-def _numbers(column: tuple[Any, ...]) -> np.ndarray:
-    return np.array(column, float)
+def _draw(axes: Any, title: str, evaluations: Any, series: Any) -> None:
+    axes.plot(evaluations, np.array(series, float), drawstyle="steps-post")
+    axes.set_title(literal_text(title), fontsize="medium")
+    axes.set_yscale("log" if spans_decades(axes) else "linear")
+    axes.grid(alpha=0.25)
 
 
 def new_figure(width: float, height: float) -> Any:

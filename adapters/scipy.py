@@ -41,12 +41,13 @@ def _minimize(
     disp: bool = False,
     **options: Any,
 ) -> scipy.optimize.OptimizeResult:
-    budgets = {options.pop("budget", None), maxfev, maxfun} - {None}
+    budgets = {n for n in (options.pop("budget", None), maxfev, maxfun) if n is not None}
     if len(budgets) > 1:
         raise ValueError(f"budget, maxfev and maxfun mean the same, but they differ: {budgets}")
     watch = _Watch(callback, tol, maxiter, _PATIENCE_FOR_A_VARIABLE * len(x0))
     options |= {"budget": min(budgets, default=None), "callback": watch}
-    result = minimize(fun, x0, **{"progress": disp} | options)
+    options.setdefault("progress", disp)
+    result = minimize(fun, x0, **options)
     message = watch.reason or str(result.stop_reason)
     found = result.feasible and result.failures < result.evaluations
     # A global method spends its whole budget, so that alone is no failure.

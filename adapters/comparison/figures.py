@@ -23,7 +23,8 @@ def targets_figure(comparison: Comparison) -> Any:
         counts = _counts(comparison, dim)
         for method, style in _finished(comparison, dim):
             axes.plot(counts, share_hit(comparison.hits(method, dim), counts), **style)
-        axes.set(title=f"{dim} variables", xscale="log", ylim=(0, 1.02))
+        axes.set(title=f"{dim} variables", xlim=(1, max(counts[-1], 2)), ylim=(0, 1.02))
+        axes.set_xscale("log")
     _label(figure, comparison, comparison.dims, "share of targets hit")
     return figure
 
@@ -38,13 +39,16 @@ def convergence_figure(comparison: Comparison, dim: int) -> Any:
             runs = [run for run in comparison.select(method, dim) if run.case.problem == problem]
             curves = np.array([_curve(run, counts) for run in runs])
             if known:
-                curves = np.maximum(curves - [[run.optimum] for run in runs], PRECISIONS[-1])
+                curves = np.log(np.maximum(curves - [[r.optimum] for r in runs], PRECISIONS[-1]))
             with np.errstate(invalid="ignore"):  # infinite until a run has a value
                 quartiles = np.quantile(curves, [0.25, 0.5, 0.75], axis=0)
-            low, median, high = quartiles * (1 if known else comparison.suite.sign)
+            low, median, high = np.exp(quartiles) if known else comparison.suite.sign * quartiles
             axes.plot(counts, median, **style)
             axes.fill_between(counts, low, high, color=style["color"], alpha=0.18, linewidth=0)
-        axes.set(xscale="log", yscale="log" if known or spans_decades(axes) else "linear")
+        drawn = axes.dataLim.y0 < math.inf
+        logarithmic = drawn and (known or spans_decades(axes))
+        axes.set(xlim=(1, max(counts[-1], 2)), xscale="log")
+        axes.set_yscale("log" if logarithmic else "linear")
         axes.set_title(literal_text(problem), fontsize="medium")
         axes.minorticks_off()
     _label(figure, comparison, [dim], "distance from the optimal value" if known else "value")

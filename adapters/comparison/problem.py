@@ -80,7 +80,7 @@ class Counter:
         self.evaluations = 0
         self.function_seconds = 0.0
         self.trace: list[tuple[int, float]] = []
-        self.error: Exception | None = None  # raised by the function, so no fault of the method
+        self.error: BaseException | None = None  # the function's, so no fault of the method
         self.best = math.inf
         self.best_x = problem.start
         self.recommend: Callable[[], Any] = lambda: self.best_x
@@ -126,7 +126,7 @@ class Counter:
         began = time.process_time()
         try:
             return function(argument)
-        except Exception as error:
+        except (Exception, SystemExit) as error:
             self.error = error
             raise RunOver from error
         finally:

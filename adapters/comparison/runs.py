@@ -49,7 +49,7 @@ def run_all(
         work = functools.partial(_run, contenders, suite)
         pool = stack.enter_context(Pool(work, **pool_options))
         book = journal and stack.enter_context(Checkpoint(journal, {}, ["key", "run"]))
-        kept = {key: text for key, text in book.rows()} if book else {}
+        kept = {row[0]: row[1] for row in book.rows()} if book else {}
         runs = {
             (index, case): Run(contenders[index].label, case, *json.loads(kept[key]))
             for (index, case), key in keys.items()

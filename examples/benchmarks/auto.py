@@ -19,6 +19,7 @@ from asktell.adapters.cli.common import counts
 from asktell.adapters.coco import FUNCTIONS, GROUPS
 from asktell.adapters.comparison.measures import evaluation_ratio
 from asktell.adapters.comparison.problem import PRECISIONS
+from asktell.adapters.plot import new_figure
 from contest import print_table, verdict
 
 import asktell
@@ -133,6 +134,28 @@ def print_groups(ours, peers, dims, groups):
     print_table([header, *(f"{dim} variables" for dim in dims)], rows)
 
 
+def plot(methods, peers, dims, path):
+    """Shares on the cases that every method drawn in a panel has run."""
+    figure = new_figure(3.4 * max(len(dims), 2), 3.6)
+    panels = figure.subplots(1, len(dims), sharey=True, squeeze=False)[0]
+    named = {f"asktell {method}": runs for method, runs in methods.items()} | peers
+    per_variable, lines = np.geomspace(1, 1000, 120), {}
+    for axes, dim in zip(panels, dims):
+        cases = {name: {case for case in runs if case[0] == dim} for name, runs in named.items()}
+        common = set.intersection(*filter(None, cases.values()))
+        for index, (name, runs) in enumerate(named.items()):
+            if cases[name] and common:
+                shares = [share(runs, common, count) for count in per_variable]
+                width = 2.6 if index < len(methods) else 1.3
+                (lines[name],) = axes.plot(per_variable, shares, f"C{index}", linewidth=width)
+        axes.set(title=f"{dim} variables", xscale="log", xlim=(1, 1000), ylim=(0, 1))
+        axes.grid(alpha=0.25)
+    panels[0].set_ylabel("share of BBOB targets hit")
+    figure.supxlabel("evaluations for each variable", fontsize="medium")
+    figure.legend(lines.values(), lines, loc="outside upper center", ncols=6, frameon=False)
+    figure.savefig(path, dpi=110)
+
+
 def main():
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
@@ -144,6 +167,7 @@ def main():
     parser.add_argument("--workers", type=int, default=1)
     parser.add_argument("--details", action="store_true", help="add a row for each function")
     parser.add_argument("--refresh", choices=TARGETS, help="run this peer and keep its hits")
+    parser.add_argument("--plot", metavar="FILE", help="also draw the shares of targets hit")
     args = parser.parse_args()
     if args.refresh:
         fresh, peers = measure(args.refresh, args), read_cache()
@@ -151,7 +175,10 @@ def main():
         return write_cache(peers)
     peers = read_cache()
     groups = GROUPS | {f"f{number}": [number] for number in args.functions if args.details}
-    for method, ours in measure(args.methods, args).items():
+    measured = measure(args.methods, args)
+    if args.plot:
+        plot(measured, peers, args.dims, args.plot)
+    for method, ours in measured.items():
         print(f"### {method}, instances {', '.join(map(str, args.instances))}\n")
         print_ratios(ours, peers, args.dims)
         print_shares(ours, peers, args.dims)

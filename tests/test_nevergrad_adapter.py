@@ -1,0 +1,109 @@
+import pickle
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+
+import asktell
+
+ng = pytest.importorskip("nevergrad")
+from asktell.adapters.nevergrad import Nevergrad, NevergradOptimizer  # noqa: E402
+
+
+def sphere(x):
+    return float(np.sum((x - 1) ** 2))
+
+
+@pytest.mark.parametrize("name", ["NGOpt", "TwoPointsDE", "CMA", "Cobyla", ng.optimizers.PSO])
+def test_their_optimizers_follow_our_protocol(name):
+    before = np.random.get_state()[1].copy()  # noqa: NPY002
+    settings = {"method": Nevergrad, "name": name, "bounds": (-3, 3), "budget": 150, "seed": 0}
+    first, second = (asktell.minimize(sphere, [-2, -2], **settings) for _ in range(2))
+    assert first.evaluations == 150 and first.value == sphere(first.x) < 0.5
+    assert (first.x == second.x).all()
+    assert (np.random.get_state()[1] == before).all()  # noqa: NPY002
+
+
+def test_their_optimizers_take_spaces_failures_maximizing_and_workers():
+    space = {"n": asktell.Int(0, 9), "c": asktell.Choice(list("abc"))}
+    opt = Nevergrad(space, "TwoPointsDE", workers=4, maximize=True, budget=200, seed=1)
+    while not opt.stop_reason:
+        batch = opt.ask()
+        assert len(batch) == 4
+        opt.tell(batch[::-1], [np.nan if x["c"] == "a" else x["n"] for x in batch[::-1]])
+    assert opt.result.value == 9 and opt.result.failures > 0
+
+
+def test_under_noise_their_recommendation_is_measured():
+    rng = np.random.default_rng(0)
+    settings = {"method": Nevergrad, "name": "TBPSA", "noisy": True, "budget": 600, "seed": 0}
+    result = asktell.minimize(lambda x: sphere(x) + rng.normal(), [0, 0], **settings)
+    assert abs(result.value - sphere(result.x)) < 4 * result.standard_error
+
+
+def test_saving_is_refused_and_leaves_no_file(tmp_path):
+    with pytest.raises(TypeError, match="cannot be saved"):
+        Nevergrad([0.0], "OnePlusOne").save(tmp_path / "state")
+    assert not list(tmp_path.iterdir())
+
+
+def test_the_process_exits_with_a_run_unfinished():
+    code = "from asktell.adapters.nevergrad import Nevergrad as N; o = N([1, 2], 'Cobyla'); o.ask()"
+    assert subprocess.run([sys.executable, "-c", code], timeout=120).returncode == 0
+
+
+def test_unknown_names_give_the_nearest():
+    with pytest.raises(ValueError, match="'TwoPointsDE'"):
+        Nevergrad([0.0], "TwoPointDE")
+    with pytest.raises(TypeError, match="'popsize'"):
+        NevergradOptimizer("cmaes", popsze=3)
+
+
+@pytest.mark.parametrize("method", ["auto", "cmaes", "cem", "es", "fd"])
+def test_our_methods_run_in_their_minimize(method):
+    optimizer = NevergradOptimizer(method, seed=0)(3, budget=1000)
+    assert sphere(optimizer.minimize(sphere).value) < 1e-2
+    assert optimizer.num_tell == 1000
+
+
+def test_our_methods_take_their_parametrization():
+    parametrization = ng.p.Instrumentation(
+        ng.p.Array(shape=(2,), lower=-1, upper=0.5),
+        rate=ng.p.Log(lower=1e-5, upper=1.0),
+        layers=ng.p.Scalar(lower=1, upper=12).set_integer_casting(),
+        kind=ng.p.Choice(["a", "b", "c"]),
+        size=ng.p.TransitionChoice([16, 32, 64]),
+        scale=ng.p.Scalar(init=2.0, lower=0.0),
+    )
+
+    def loss(x, rate, layers, kind, size, scale):
+        numbers = sphere(x) + np.log10(rate / 1e-4) ** 2 + (layers - 4) ** 2 + (scale - 1) ** 2
+        return numbers + (kind != "c") + (size != 64)
+
+    best = NevergradOptimizer("cmaes", seed=0)(parametrization, budget=1200).minimize(loss)
+    assert loss(*best.args, **best.kwargs) == pytest.approx(0.5, abs=0.02)
+
+
+@pytest.mark.parametrize("method", ["auto", "cmaes", "fd"])
+def test_our_methods_with_their_workers(method):
+    optimizer = NevergradOptimizer(method, seed=0)(2, budget=400, num_workers=4)
+    with ThreadPoolExecutor(4) as executor:
+        assert optimizer.minimize(sphere, executor=executor, batch_mode=True).loss < 1e-2
+
+
+def test_their_cheap_constraints_suggestions_pickling_and_asks_past_the_budget():
+    array = ng.p.Array(shape=(2,))
+    array.register_cheap_constraint(lambda x: x[0] <= 0.5)
+    array.random_state.seed(0)
+    optimizer = NevergradOptimizer("cmaes")(array, budget=300)
+    assert optimizer.minimize(sphere).loss == pytest.approx(0.25, abs=0.02)
+
+    optimizer = NevergradOptimizer("cmaes", seed=0, sigma=0.1)(2, budget=10)
+    optimizer.suggest([9.0, 9.0])
+    for _ in range(30):
+        candidate = optimizer.ask()
+        optimizer.tell(candidate, sphere(candidate.value - 8.2))
+    assert np.abs(candidate.value - 9).max() < 1
+    assert (pickle.loads(pickle.dumps(optimizer)).ask().value == optimizer.ask().value).all()

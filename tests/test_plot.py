@@ -1,0 +1,29 @@
+import numpy as np
+import pytest
+
+import asktell
+
+pytest.importorskip("matplotlib")
+
+
+def test_draws_the_value_the_step_size_and_each_variable(tmp_path):
+    result = asktell.minimize(lambda x: x @ x, [1, 2, 3], method="cmaes", budget=400, seed=0)
+    progress, step, *variables = asktell.plot(result, tmp_path / "run.png").axes
+    assert progress.lines[0].get_xydata()[-1].tolist() == [400, result.value]
+    assert progress.get_yscale() == "log"
+    assert step.lines[0].get_ydata()[-1] == result.history[-1].sigma
+    assert [axes.lines[0].get_ydata()[-1] for axes in variables] == result.x.tolist()
+    assert (tmp_path / "run.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_named_variables_negative_values_and_no_step_size(tmp_path):
+    space = {r"$\oops$": asktell.Float(-1, 1), "_kind": asktell.Choice(list("abc"))}
+    result = asktell.minimize(lambda x: x[r"$\oops$"], space, method="random", budget=99, seed=0)
+    figure = asktell.plot(result, tmp_path / "run.svg")
+    assert figure.axes[3].get_title() == "_kind" and figure.axes[0].get_yscale() == "linear"
+    assert np.isnan(figure.axes[1].lines[0].get_ydata()).all()
+
+
+def test_nothing_told_yet():
+    with pytest.raises(ValueError, match="nothing to plot"):
+        asktell.plot(asktell.CMAES([0.0]))
