@@ -54,7 +54,8 @@ def minimize(
 ) -> Result:
     """Search for the `x` with the smallest `f(x)`, from an array `x0` or in a named space.
 
-    budget: evaluations at most; by default 1,000 a variable, up to 100,000.
+    budget: evaluations at most. Without one, the run ends when it converges, and at the latest
+        after 1,000 a variable or 100,000.
     constraints: functions that must be at most 0, or SciPy's dicts and objects.
     vectorized: `f` takes many candidates at once, one a row.
     pass_seed: `f` also gets `seed`, for its random numbers.
@@ -81,9 +82,12 @@ def minimize(
     options = {"bounds": bounds, "seed": seed, "target": target, "noisy": noisy, **method_options}
     # Before the optimizer is made, which draws from a generator given as the seed.
     settings = None if checkpoint is None else _settings(source, kind, x0, options)
-    if any(base.__name__ == "Auto" for base in kind.__mro__):  # others must not vary with workers
+    is_auto = any(base.__name__ == "Auto" for base in kind.__mro__)
+    if is_auto:  # the results of other methods must not vary with the number of workers
         options["workers"] = count_workers(workers, executor)
-    opt = _create(kind, x0, budget, options)
+    ceiling = _default_budget(x0) if budget is None and options.get("max_time") is None else None
+    # Auto spends all of a budget, and without one stops when it finds nothing better.
+    opt = _create(kind, x0, budget if is_auto or budget is not None else ceiling, options)
     asynchronous = bool(options.get("asynchronous"))
 
     with contextlib.ExitStack() as stack:
@@ -97,7 +101,7 @@ def minimize(
         evaluator = Evaluator(source, opt, workers, executor, timeout)
         stack.enter_context(evaluator.pool)
         bar = stack.enter_context(_bar(opt, len(known))) if progress else None
-        run = Run(opt, evaluator, journal, callback, bar)
+        run = Run(opt, evaluator, journal, callback, bar, ceiling)
         try:
             run.as_they_come() if asynchronous else run.in_batches(known)
         except BaseException as error:
@@ -116,9 +120,6 @@ def maximize(f: Callable[..., Any], x0: Any, **options: Any) -> Result:
 
 
 def _create(kind: type[Optimizer], x0: Any, budget: Any, options: dict[str, Any]) -> Optimizer:
-    if budget is None and options.get("max_time") is None:
-        size = len(x0) if isinstance(x0, Mapping) else _size(x0)
-        budget = min(_BUDGET_FOR_A_VARIABLE * max(size, 1), _LARGEST_DEFAULT_BUDGET)
     try:
         return kind(x0, budget=budget, **options)
     except TypeError as error:
@@ -130,11 +131,11 @@ def _create(kind: type[Optimizer], x0: Any, budget: Any, options: dict[str, Any]
         raise
 
 
-def _size(x0: Any) -> int:
-    try:
-        return math.prod(np.shape(x0))
-    except (ValueError, RuntimeError):  # the optimizer explains what is wrong with it
-        return 1
+def _default_budget(x0: Any) -> int:
+    size = 1
+    with contextlib.suppress(ValueError):  # the optimizer explains what is wrong with x0
+        size = len(x0) if isinstance(x0, Mapping) else max(math.prod(np.shape(x0)), 1)
+    return min(_BUDGET_FOR_A_VARIABLE * size, _LARGEST_DEFAULT_BUDGET)
 
 
 def _settings(
@@ -174,8 +175,7 @@ def _set_limits(opt: Optimizer, budget: Any, max_time: Any, path: Any) -> None:
                 f"{path} already holds {asked} candidates, more than the budget of {budget}"
             )
         opt.budget = budget
-    if max_time is not None or opt.budget is not None:  # never lift the only limit
-        opt.max_time = max_time
+    opt.max_time = max_time
 
 
 def _bar(opt: Optimizer, untold: int) -> Any:

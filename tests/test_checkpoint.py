@@ -13,7 +13,7 @@ import numpy as np
 import pytest
 from asktell.adapters.evaluation import journal
 
-from asktell import Choice, Float, SavedFileError, maximize, minimize, read_history
+from asktell import Adam, Choice, Float, SavedFileError, maximize, minimize, read_history
 
 OPTIONS = {"method": "cmaes", "budget": 120, "seed": 0}
 
@@ -60,6 +60,18 @@ def test_interrupted_runs_end_as_the_whole_one_and_repeat_nothing(path, method, 
     np.testing.assert_equal(vars(resumed), vars(whole))
     assert f.calls == whole.evaluations + 5
     assert read_history(path)["candidate"] == list(range(whole.evaluations))
+
+
+def test_a_run_without_a_budget_resumes_exactly_up_to_its_default(path):
+    def run(f, **options):
+        def noisy(x, seed):
+            return f(x + 9) + np.random.default_rng([seed, hash(x[0]) % 99]).normal()
+
+        return until_done(noisy, [0], pass_seed=True, noisy=True, seed=0, **options)
+
+    resumed = run(Interrupted(700, 760, 900), checkpoint=path)
+    np.testing.assert_equal(vars(resumed), vars(run(Interrupted())))
+    assert resumed.evaluations == 1000
 
 
 def test_snapshots_in_mid_run_are_exact_too(path, monkeypatch):
@@ -189,6 +201,15 @@ def test_other_settings_are_refused_and_the_file_is_untouched(path, change, name
     with pytest.raises(ValueError, match=name):
         minimize(**call | change)
     assert path.read_bytes() == before
+
+
+def test_a_step_rule_is_known_by_its_settings(path):
+    options = OPTIONS | {"method": "es", "checkpoint": path}
+    step = Adam(0.1)
+    first = minimize(sphere, [0, 0], step=step, **options)
+    assert minimize(sphere, [0, 0], step=step, **options).history == first.history
+    with pytest.raises(ValueError, match="step was"):
+        minimize(sphere, [0, 0], step=Adam(0.2), **options)
 
 
 def test_the_objective_is_known_by_its_code_and_its_data(path):

@@ -21,7 +21,7 @@ def test_defaults_solve_rosenbrock_and_print_nothing(capfd, tmp_path, monkeypatc
     monkeypatch.chdir(tmp_path)
     result = minimize(rosenbrock, [-1.2, 1], seed=0)
     assert result.x == pytest.approx([1, 1], abs=1e-4)
-    assert result.evaluations <= 2000
+    assert result.stop_reason.startswith("converged")
     assert capfd.readouterr() == ("", "")
     assert not list(tmp_path.iterdir())
 
@@ -172,6 +172,14 @@ def test_progress_goes_to_stderr_and_changes_nothing(capsys):
     out, err = capsys.readouterr()
     assert not out and "/50" in err
     assert shown.history == minimize(sphere, [0, 0], budget=50, seed=0).history
+
+
+@pytest.mark.parametrize("method", ["auto", "random"])
+def test_a_run_that_never_converges_ends_at_the_default_budget(method):
+    rng = np.random.default_rng(0)
+    result = minimize(lambda x: sphere(x) + rng.normal(), [0, 0], method=method, noisy=True, seed=0)
+    assert (result.evaluations, result.stop_reason) == (2000, "budget spent")
+    assert result.standard_error < 1
 
 
 def test_a_time_limit_replaces_the_default_budget():

@@ -252,3 +252,20 @@ def test_workers_end_when_their_parent_is_killed(tmp_path):
         """,
     )
     assert done.returncode == -signal.SIGKILL
+
+
+def test_a_timeout_ends_the_simulator_too_and_loses_no_output(tmp_path):
+    done = run_script(  # returns only when the simulator has let go of the output
+        tmp_path,
+        """
+        import subprocess, sys, asktell
+
+        def f(x):
+            print("started")
+            subprocess.run([sys.executable, "-c", "import time; time.sleep(150)"])
+
+        if __name__ == "__main__":
+            print(asktell.minimize(f, [0.0], timeout=0.5, budget=1).failures)
+        """,
+    )
+    assert done.stdout == "started\n1\n"

@@ -50,7 +50,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
     add = parser.add_argument_group("the search").add_argument
     add("--method", help="auto (the default), cmaes, cem, es, fd, random or grid")
-    add("--budget", type=count, help="evaluations at most (default: 1000 a variable)")
+    add("--budget", type=count, help="evaluations at most (default: until it converges)")
     add("--target", type=float, help="stop at this value")
     add("--max-time", type=float, metavar="SECONDS", help="stop after this long")
     add("--patience", type=count, help="stop after this many evaluations without progress")

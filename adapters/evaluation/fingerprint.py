@@ -15,6 +15,7 @@ from typing import Any
 import numpy as np
 
 from ...arrays import is_tensor
+from ...storage import Savable
 
 _LONGEST = 32  # items shown as they are; longer sequences become a digest
 
@@ -38,7 +39,7 @@ def describe(thing: Any) -> Any:
         return _describe_items(thing)
     if isinstance(thing, np.random.Generator):
         return describe(thing.bit_generator.state)
-    if callable(thing):
+    if callable(thing) and not isinstance(thing, Savable):  # a step rule is known by its fields
         return describe_function(thing)
     fields = getattr(thing, "__dict__", {})
     public = {name: item for name, item in fields.items() if not name.startswith("_")}

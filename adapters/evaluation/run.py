@@ -22,9 +22,11 @@ class Run:
         journal: Journal | None,
         callback: Callable[[Result], Any] | None,
         bar: Any,
+        ceiling: int | None,
     ) -> None:
         self._opt, self._evaluator, self._journal = opt, evaluator, journal
         self._callback, self._bar = callback, bar
+        self._ceiling = ceiling if opt.budget is None else None
         self._first_failure: str | None = None
         self._stop_reason: str | None = None  # not the optimizer's, so that a resumed run goes on
 
@@ -34,6 +36,8 @@ class Run:
         in_one_piece = self._evaluator.pool.is_serial and not journal and self._bar is None
         batch = opt.pending
         while batch or not (self._stop_reason or opt.stop_reason):
+            if self._ceiling and not batch:
+                self._mind_ceiling(self._ceiling)
             batch = batch or opt.ask()
             if journal and not known:
                 journal.snapshot_if_due(opt)
@@ -58,6 +62,8 @@ class Run:
         for position in range(0 if opt.stop_reason else len(pending)):
             evaluator.submit(pending[position : position + 1])
         while not (self._stop_reason or opt.stop_reason):
+            if self._ceiling:
+                self._mind_ceiling(self._ceiling)
             while len(pool) < pool.workers and opt.remaining and (piece := opt.ask(1)):
                 evaluator.submit(piece)
             if self._journal:
@@ -65,6 +71,14 @@ class Run:
             piece, evaluated = evaluator.collect()
             self._finished(piece, evaluated, asked=opt.evaluations + len(pool) + 1)
             self._tell(piece, evaluated)
+
+    def _mind_ceiling(self, ceiling: int) -> None:
+        """A run that does not stop by itself gets a budget, in time to plan its ending."""
+        if self._opt.evaluations >= 0.75 * ceiling:
+            self._opt.budget = max(ceiling, self._opt.evaluations + len(self._opt.pending) + 1)
+            self._ceiling = None
+            if self._journal:
+                self._journal.snapshot(self._opt)
 
     def _finished(self, piece: Batch, evaluated: Evaluated, asked: int | None = None) -> None:
         if self._journal:

@@ -1,8 +1,10 @@
 """Local worker processes."""
 
 import contextlib
+import io
 import multiprocessing
 import os
+import signal
 import sys
 import threading
 from concurrent import futures
@@ -30,6 +32,18 @@ class _Process(multiprocessing.Process):
     def exitcode(self) -> int | None:
         """pebble overlooks a worker that ends with status 0, as Fortran's STOP does."""
         return 1 if (code := super().exitcode) == 0 else code
+
+    def terminate(self) -> None:
+        if self.pid and self.exitcode is None:
+            _end_programs_of(self.pid)
+        super().terminate()
+
+
+def _end_programs_of(worker: int) -> None:
+    """End the worker's process group, so that no simulator that it started runs on."""
+    if sys.platform != "win32":
+        with contextlib.suppress(OSError):  # a worker that is still starting has no group yet
+            os.killpg(worker, signal.SIGTERM)
 
 
 _CONTEXT: Any = SimpleNamespace(
@@ -118,6 +132,12 @@ class _Worker:
 
 def _prepare(function: Delivery, threads: int) -> None:
     """Start-up, which no timeout counts."""
+    if sys.platform != "win32":
+        os.setsid()
+    # A worker ends abruptly, even inside compiled code, so it must hold no output back.
+    signal.signal(signal.SIGTERM, signal.SIG_DFL)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(line_buffering=True)
     threading.Thread(target=_end_with_parent, daemon=True).start()
     for name in _THREAD_VARIABLES:  # for libraries that load later
         os.environ.setdefault(name, str(threads))
@@ -138,4 +158,5 @@ def _prepare(function: Delivery, threads: int) -> None:
 def _end_with_parent() -> None:
     if parent := multiprocessing.parent_process():
         parent.join()
+        _end_programs_of(os.getpid())
         os._exit(1)

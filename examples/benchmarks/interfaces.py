@@ -1,6 +1,7 @@
 """Microseconds for one evaluation of a cheap function: every method through every interface.
 
-Set-up is included. A run ends after 2,000 evaluations or a quarter of a second, whichever is first.
+Set-up is included. A run has 2,000 evaluations. A slow one ends after a quarter of a second if it
+has made 300, and after a second in any case.
 """
 
 import argparse
@@ -27,8 +28,9 @@ from threadpoolctl import threadpool_limits
 
 import asktell
 from asktell.methods import create
+from asktell.methods.model_search import MODEL_LIMIT
 
-METHODS = ["auto", "cmaes", "cem", "es", "fd", "random", "grid"]
+METHODS = ["auto", "cmaes", "cem", "es", "fd", "random", "grid", "coordinate", "model"]
 OPTIONS = {"budget": 2000, "seed": 0}
 SECONDS = 0.25
 
@@ -39,11 +41,12 @@ class TimeUp(BaseException):
 
 class Objective:
     def start(self, seconds):
-        self.calls, self.deadline = 0, time.perf_counter() + seconds
+        self.calls, self.seconds, self.started = 0, seconds, time.perf_counter()
 
     def __call__(self, x):
         self.calls += 1
-        if self.calls > 2 and time.perf_counter() > self.deadline:
+        allowed = self.seconds if self.calls > 300 else 4 * self.seconds
+        if self.calls > 2 and time.perf_counter() - self.started > allowed:
             raise TimeUp
         return float(abs(x - 0.3).sum())
 
@@ -120,16 +123,12 @@ INTERFACES = {
 
 
 def microseconds(interface, method, dimension, seconds=SECONDS):
+    if method == "model" and dimension > MODEL_LIMIT:
+        return "refused"
     f.start(seconds)
     start = time.perf_counter()
-    try:
+    with contextlib.suppress(TimeUp):
         interface(method, np.ones(dimension))
-    except TimeUp:
-        pass
-    except ValueError:
-        if method != "grid":  # which refuses a grid that the budget cannot cover
-            raise
-        return "refused"
     return f"{1e6 * (time.perf_counter() - start) / f.calls:,.0f}"
 
 
