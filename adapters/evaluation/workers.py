@@ -19,7 +19,7 @@ import threadpoolctl
 from .parcel import Delivery, Parcel, run_task, shelve
 
 _MOST_PROCESSES = 1024
-_POLL_SECONDS_FOR_A_WORKER = 0.01
+_POLL_SECONDS_FOR_A_WORKER = 0.005
 _THREAD_VARIABLES = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
 
 
