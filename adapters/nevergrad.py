@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from ..bounds import mirror
 from ..errors import check_choice, check_count, require, unknown_name
 from ..ledger import Generation
 from ..optimizer import Optimizer
@@ -35,10 +36,10 @@ def make_optimizer(
 
 
 def _array(start: Any, low: Any, high: Any, sigma: Any, noisy: bool) -> Any:
-    # nevergrad reads which optimizer to use from the bounds given to the constructor.
-    sides = {"lower": np.array(low), "upper": np.array(high)}
-    closed = {name: side for name, side in sides.items() if np.isfinite(side).any()}
-    array = ng.p.Array(init=np.array(start), **closed)
+    # nevergrad reads which optimizer to use from the bounds given to the constructor. It samples
+    # NaN in a box that is partly open, so the caller mirrors its points into such a one.
+    box = {"lower": np.array(low), "upper": np.array(high)} if np.isfinite(high - low).all() else {}
+    array = ng.p.Array(init=np.array(start), **box)
     if sigma is not None:
         array.set_mutation(sigma=np.array(sigma))
     array.function.deterministic = not noisy
@@ -51,10 +52,10 @@ def run(name: str, function: Counter, problem: Problem, **options: Any) -> None:
     sigma = None if own_step else problem.scales
     array = _array(problem.start, problem.low, problem.high, sigma, problem.noisy)
     optimizer = make_optimizer(name, array, function.budget, problem.seed, **options)
-    function.recommend = lambda: optimizer.recommend().value
+    function.recommend = lambda: mirror(optimizer.recommend().value, problem.low, problem.high)
     while function.evaluations < function.budget:
         candidate = optimizer.ask()
-        optimizer.tell(candidate, function(candidate.value))
+        optimizer.tell(candidate, function(mirror(candidate.value, problem.low, problem.high)))
 
 
 class Nevergrad(Optimizer):

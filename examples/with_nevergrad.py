@@ -6,8 +6,8 @@ from scipy.optimize import rosen
 
 import asktell
 
-result = asktell.minimize(rosen, [-1.2, 1], method=Nevergrad, name="CMA", budget=500, seed=0)
-print("nevergrad's CMA in asktell:", result.x)
+result = asktell.minimize(rosen, [-1.2, 1], method=Nevergrad, name="NGOpt", budget=300, seed=0)
+print("nevergrad's NGOpt in asktell:", result.x)
 
 
 def loss(rate, kind):

@@ -7,7 +7,7 @@ import asktell
 
 torch.manual_seed(0)
 inputs = torch.randn(400, 2)
-labels = inputs[:, 0] * inputs[:, 1] > 0
+labels = inputs.norm(dim=1) > 1.2
 model = torch.nn.Sequential(torch.nn.Linear(2, 6), torch.nn.ReLU(), torch.nn.Linear(6, 1))
 parameters = Parameters(model)
 start = parameters.read()

@@ -50,6 +50,6 @@ def test_a_missing_extra_gives_its_install_command(tmp_path):
 
 
 def test_an_environment_by_its_id(tmp_path, capsys):
-    words = "compare CartPole-v1 --methods cem random --budget 10 --seeds 1 --repeats 2 --workers 1"
+    words = "compare --methods cem random CartPole-v1 --budget 10 --seeds 1 --repeats 2 --workers 1"
     assert main([*words.split(), "--json", "--out", str(tmp_path)]) == 0
     assert all(row["value"] > 0 for row in json.loads(capsys.readouterr().out)["summary"])

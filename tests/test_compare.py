@@ -61,6 +61,17 @@ def test_each_method_gets_the_start_bounds_and_budget(extra, method, capfd, tmp_
     assert capfd.readouterr() == ("", "") and not list(tmp_path.iterdir())
 
 
+@pytest.mark.parametrize("method", ["pycma:ipop", "scipy:BFGS", "nevergrad:TwoPointsDE"])
+def test_peers_with_half_open_bounds_and_a_nan_region(extra, method):
+    def f(x):
+        assert x[0] >= 0 and x[1] <= 3 and np.isfinite(x).all()
+        return sphere(x) if x[0] < 4 else np.nan
+
+    bounds = [(0, None), (None, 3)]
+    (row,) = asktell.compare([method], f, x0=[3.9, 2], bounds=bounds, budget=200, seeds=1).rows
+    assert row.value < 0.5
+
+
 def test_scipy_restarts_until_the_budget_is_spent():
     (run,) = asktell.compare("scipy:BFGS", sphere, dims=2, budget=200, seeds=1).runs
     assert run.evaluations == 200

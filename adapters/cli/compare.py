@@ -7,6 +7,8 @@ from typing import Any
 
 from .common import Outcome, UserCodeError, count, counts, load_object, numbers, read_bounds, words
 
+_PROBLEM = re.compile(r"(?!nevergrad:|pycma:|scipy:)[^(,]+(:\w+|-v\d+)|bbob", re.IGNORECASE)
+
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
@@ -66,6 +68,8 @@ def run(args: argparse.Namespace) -> Outcome:
     from ..comparison import compare
     from ..comparison.suites import FunctionFailed
 
+    if args.problem == "bbob" and len(args.methods) > 1 and _PROBLEM.fullmatch(args.methods[-1]):
+        args.problem = args.methods.pop()  # it came last, and --methods takes several words
     names = ["budget", "seeds", "functions", "sigma", "optimum", "maximize"]
     names += ["noisy", "repeats", "hidden", "workers", "timeout", "out", "progress"]
     try:

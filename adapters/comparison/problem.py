@@ -90,7 +90,9 @@ class Counter:
 
     def __call__(self, x: Any) -> float:
         self._admit()
-        value = self._outside(self._problem.function, self._inside(x))
+        point = self._inside(x)
+        # After a NaN, some peers ask for NaN, and the function is not to be blamed for that.
+        value = math.nan if np.isnan(point).any() else self._outside(self._problem.function, point)
         self.evaluations += 1
         if value < self.best:
             self.best, self.best_x = value, self._inside(x)

@@ -3,7 +3,7 @@
 import contextlib
 import dataclasses
 import numbers
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -48,7 +48,7 @@ class Suite:
 
 def make_cases(problems: list[str], dims: list[int], seeds: Any, budget: Any) -> list[Case]:
     """`seeds` says how many or which. A `budget` such as "100d" is for each variable."""
-    if not isinstance(seeds, Iterable):
+    if not isinstance(seeds, Collection):
         seeds = range(1, check_count("seeds", seeds) + 1)
     if len(problems) * len(dims) * len(seeds) > _MOST_CASES:
         raise ValueError(f"problems x dims x seeds must be at most {_MOST_CASES:,}")
@@ -67,6 +67,10 @@ def _distinct(name: str, given: Any, minimum: int = 1) -> list[int]:
     if not items:
         raise ValueError(f"{name} is empty")
     return list(dict.fromkeys(check_count(f"each of {name}", item, minimum) for item in items))
+
+
+def _read_sigma(sigma: Any) -> float | None:
+    return None if sigma is None else check_positive("sigma", sigma)
 
 
 def _summary(name: str, cases: list[Case], budget: Any) -> str:
@@ -88,7 +92,7 @@ class BBOB(Suite):
         sigma: float | None = None,
     ) -> None:
         self._functions = {f"f{number}": number for number in _distinct("functions", functions)}
-        self._sigma = sigma and check_positive("sigma", sigma)
+        self._sigma = _read_sigma(sigma)
         self.cases = make_cases(list(self._functions), _distinct("dims", dims), seeds, budget)
         for case in self.cases:
             coco.check(self._functions[case.problem], case.dim, case.seed)
@@ -121,7 +125,7 @@ class Function(Suite):
         repeats: int = 10,
     ) -> None:
         self._function, self._random_start = function, x0 is None
-        self._sigma = None if sigma is None else check_positive("sigma", sigma)
+        self._sigma = _read_sigma(sigma)
         self.sign, self.repeats = -1.0 if maximize else 1.0, check_count("repeats", repeats)
         self._optimum = None if optimum is None else self.sign * check_number("optimum", optimum)
         starts = _starts(x0, bounds, dims)
@@ -200,7 +204,7 @@ class Environment(Suite):
         repeats: int = 10,
     ) -> None:
         self._env, self._hidden, self.repeats = env, hidden, check_count("repeats", repeats)
-        self._sigma = None if sigma is None else check_positive("sigma", sigma)
+        self._sigma = _read_sigma(sigma)
         name = env if isinstance(env, str) else getattr(env, "__name__", "environment")
         with self._task() as task:
             self.cases = make_cases([name], [len(task.x0)], seeds, budget)
