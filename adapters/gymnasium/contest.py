@@ -53,15 +53,18 @@ class Contest(Savable):
         self._scout_allowance = 0.0
         self.best: Score | None = None
         self.steps = 0
-        self._curve: list[tuple[int, str, float]] = []
+        self._curve = np.zeros((0, 3))  # steps, learner, level: an array saves quickly
 
     @property
     def history(self) -> list[Generation]:
-        return [Generation(*point) for point in self._curve]
+        return [self._generation(point) for point in self._curve]
 
     @property
     def latest(self) -> Generation:
-        return Generation(*self._curve[-1])
+        return self._generation(self._curve[-1])
+
+    def _generation(self, point: np.ndarray) -> Generation:
+        return Generation(int(point[0]), self.learners[int(point[1])].method, float(point[2]))
 
     def advance(self, arena: Arena, target: float | None, limit: int) -> bool:
         """One generation, and a check if one is due; false if the steps ran out first."""
@@ -71,7 +74,8 @@ class Contest(Savable):
         before = learner.steps
         if not learner.advance(arena, self._rng, until):
             return False
-        self._curve.append((arena.steps, learner.method, learner.levels[-1]))
+        point = arena.steps, self.learners.index(learner), learner.levels[-1]
+        self._curve = np.vstack([self._curve, point])
         scout = self.learners[-1]
         if isinstance(scout, Scout) and learner is not scout and learner.steps > _HEAD_START:
             self._scout_allowance += (learner.steps - before) * scout.weight_against(learner)
@@ -117,7 +121,7 @@ class Contest(Savable):
         """Choose among the best checked agent and the latest ones, then score it afresh."""
         if self.best and self.best.confirms(target):
             return self.best
-        started = [learner for learner in self.learners if learner.levels] or self.learners[:1]
+        started = [learner for learner in self.learners if learner.steps] or self.learners[:1]
         scores = [Score(each.agent(), each.method) for each in started]
         if self.best is not None:
             scores.insert(0, Score(self.best.agent, self.best.method))

@@ -6,6 +6,7 @@ import numpy as np
 from gymnasium import spaces
 
 from ...policies import Categorical, Distribution, Gaussian
+from ...policies.distributions import as_indices
 from ...storage import Savable
 
 
@@ -55,11 +56,12 @@ class OneHotLeaf(Leaf):
         counts = np.ravel(counts).astype(np.intp)
         super().__init__(path, int(counts.sum()), continuous=False)
         self.starts = np.ravel(starts).astype(np.intp)
-        self.offsets = np.cumsum(counts) - counts - self.starts
+        self.counts, self.offsets = counts, np.cumsum(counts) - counts
 
     def _rows(self, values: Any) -> np.ndarray:
         rows = np.zeros((len(values), self.width))
-        columns = np.array(values, dtype=np.intp).reshape(len(values), -1) + self.offsets
+        given = np.array(values).reshape(len(values), len(self.counts)) - self.starts
+        columns = as_indices("observation", given, self.counts) + self.offsets
         rows[np.arange(len(values))[:, None], columns] = 1
         return rows
 

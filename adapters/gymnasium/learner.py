@@ -39,8 +39,7 @@ class Learner(Savable):
         self.estimate = self.optimizer.x
         self.horizon = self.max_steps  # of training episodes
         self.steps = self.check_steps = 0
-        self.levels: list[float] = []
-        self.marks: list[int] = []
+        self.levels, self.marks = np.zeros(0), np.zeros(0)
         self.episode_steps = 0.0  # the latest mean length
         self.best_return = -math.inf  # in the latest generation
         self.champion: Agent | None = None  # who earned it, if it is not the estimate
@@ -70,7 +69,7 @@ class Learner(Savable):
         returns[np.isnan(returns)] = -math.inf
         self.best_return = float(returns.max())
         self.episode_steps = sum(map(len, episodes)) / len(episodes)
-        self.marks.append(self.steps)
+        self.marks = np.append(self.marks, self.steps)
         self._tell(batch, self.interface.absorb(episodes), returns)
         self.interface.refresh()
         # Noisy updates circle around a good policy; their recent average lies nearer to it.
@@ -82,7 +81,7 @@ class Learner(Savable):
         if not self.samples_actions:
             self.champion = self.agent(batch[returns.argmax()])
         self.optimizer.tell(batch, episodes)
-        self.levels.append(_mean_of_finite(returns))
+        self.levels = np.append(self.levels, _mean_of_finite(returns))
 
     def _full_return(self, episode: Trajectory) -> float:
         """The return; for an episode that was stopped early, as if it had gone on alike."""
@@ -110,7 +109,7 @@ class Learner(Savable):
             return now, 0.0
         middle = len(self.levels) // 2
         then = float(np.mean(self.levels[middle - quarter : middle]))
-        return now, (now - then) / (self.marks[-1] - self.marks[middle - 1])
+        return now, (now - then) / float(self.marks[-1] - self.marks[middle - 1])
 
 
 class Scout(Learner):
@@ -157,7 +156,7 @@ class Scout(Learner):
         self.optimizer.tell(batch, np.argsort(order))
         # The better half is what the next mean is made of.
         level = _mean_of_finite(np.sort(returns)[len(returns) // 2 :])
-        self.levels.append(level)
+        self.levels = np.append(self.levels, level)
         self._stalled = 0 if level > self._record + 0.01 * abs(level) else self._stalled + 1
         self._record = self._record if self._stalled else level
         stopped = [len(episode) == self.horizon for episode in episodes]

@@ -11,7 +11,7 @@ _ROUNDS = 4
 _UPDATES_A_ROUND = 25
 _MINIBATCH = 128
 _RATE = 0.3
-_MEMORY = 4
+_MEMORY = 6  # generations; with only the newest, it forgets rare failures
 
 
 class Critic(Savable):

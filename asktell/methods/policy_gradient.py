@@ -16,7 +16,7 @@ from .gradient import GradientMethod
 
 _STEPS_A_GENERATION = 1000
 _SHARE_OF_RUN = 0.015
-_FEWEST_EPISODES, _MOST_EPISODES = 2, 128
+_FEWEST_EPISODES, _MOST_EPISODES = 2, 1000
 
 
 class PolicyGradient(GradientMethod):

@@ -151,7 +151,7 @@ def as_rows(kind: str, steps: np.ndarray, width: int) -> np.ndarray:
     return steps.reshape(len(steps), width)
 
 
-def as_indices(kind: str, rows: np.ndarray, counts: list[int]) -> np.ndarray:
+def as_indices(kind: str, rows: np.ndarray, counts: Any) -> np.ndarray:
     wrong = (rows < 0) | (rows >= counts) | (rows != np.floor(rows, dtype=float))
     if wrong.any():
         step, column = np.argwhere(wrong)[0]

@@ -15,6 +15,7 @@ class Normalizer(Savable):
         self._count = 0
         self._mean = np.zeros(len(continuous))
         self._squares = np.zeros(len(continuous))  # summed, about the mean
+        self._reach = np.zeros(len(continuous))  # the furthest that any value was from the mean
 
     def __call__(self, observations: np.ndarray) -> np.ndarray:
         return (observations - self.shift) * self.scale
@@ -28,10 +29,12 @@ class Normalizer(Savable):
         gap = mean - self._mean
         self._squares += ((rows - mean) ** 2).sum(0) + gap * gap * self._count * share
         self._mean += gap * share
+        self._reach = np.maximum(self._reach, abs(rows - self._mean).max(0))
         self._count += len(rows)
 
     def refresh(self) -> None:
         std = np.sqrt(self._squares / max(self._count, 1))
+        std = np.maximum(std, self._reach / 10)  # so that rare spikes do not swamp the rest
         # A column that has not varied yet would be magnified without limit when it does.
         varies = self.continuous & (std > 1e-9 * abs(self._mean)) & (std > 1e-12)
         # Zero is often a point of balance or symmetry, so it stays put while it is a typical value.
