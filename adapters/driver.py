@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from .. import methods
-from ..errors import check_count, unknown_name
+from ..errors import check_count
 from ..optimizer import Optimizer
 from ..result import Result
 from .evaluation.checkpoint import OtherSettings
@@ -24,6 +24,12 @@ from .evaluation.run import Run
 from .function import FunctionSource
 
 _BUDGET_FOR_A_VARIABLE, _LARGEST_DEFAULT_BUDGET = 1000, 100_000
+_ELSEWHERE = {  # what other libraries call these
+    "budget": ("maxiter", "max_iter", "maxfev", "maxfun", "maxfevals", "max_evals", "n_trials"),
+    "workers": ("n_jobs", "num_workers", "n_workers"),
+    "seed": ("random_state", "rng"),
+    "progress": ("disp", "verbose"),
+}
 _FUNCTIONS = ("objective", "constraints")
 
 
@@ -125,9 +131,10 @@ def _create(kind: type[Optimizer], x0: Any, budget: Any, options: dict[str, Any]
     except TypeError as error:
         ours = inspect.signature(minimize).parameters
         for name in options:
-            is_near = difflib.get_close_matches(name, ours, cutoff=0.75)
-            if is_near and f"unknown option {name!r}" in str(error):
-                raise TypeError(unknown_name("option", name, is_near)) from None
+            meant = [known for known, others in _ELSEWHERE.items() if name in others]
+            meant += difflib.get_close_matches(name, ours, cutoff=0.75)
+            if meant and f"unknown option {name!r}" in str(error):
+                raise TypeError(f"unknown option {name!r}; did you mean {meant[0]!r}?") from None
         raise
 
 

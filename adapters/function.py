@@ -149,7 +149,7 @@ class FunctionSource:
 
     def _most_at_once(self, batch: Batch) -> int:
         space, count = batch.origin.space, len(batch)
-        if not self._takes_rows and count > 1 and space.shape[:1] == (count,):
+        if not self._takes_rows and count > 1 and getattr(space, "shape", ())[:1] == (count,):
             return count - 1  # given a square array, a function of one point might seem to work
         return max(_NUMBERS_AT_ONCE // space.size, 1) if batch.runs[0][0].is_recipe else count
 

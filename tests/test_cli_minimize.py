@@ -67,7 +67,7 @@ def run(tmp_path, monkeypatch, capsys):
     [
         "user_model:rosenbrock --x0 -1.2,1 --budget 1e2",
         "user_model.py:rosenbrock --x0 -1.2 1 --budget 100",
-        "./user_model.py:rosenbrock --x0=-1.2,1 --budget 0.1k",
+        "./user_model.py:rosenbrock --x0=-1.2,1 --budget 0.1k --max-time 2h",
         "user_model.rosenbrock --x0 '[-1.2, 1]' --budget 100",
         "'my folder/random.py:rosenbrock' --x0 -12e-1, 1 --budget 100",
         "'my folder/random.py:rosenbrock' --x0 '\N{MINUS SIGN}1.2 1' --budget 100 --workers 2",
@@ -152,6 +152,11 @@ def test_the_users_exception_is_shown_with_its_traceback(run):
         ("minimize user_model:calls --dim 2", "must be a function"),
         ("minimize user_model:sphere", "--x0"),
         ("minimize user_model:sphere --x0 a,b", "--x0 takes numbers"),
+        ("minimize user_model:sphere --x0 1,5 2,5", "decimal commas"),
+        ("minimize user_model:sphere --x0 '[[1, 2], [3,4]]'", "one flat list"),
+        ("minimize user_model:sphere --dim 1e9", "at most"),
+        ("minimize user_model:sphere --space a=0:1 n=1-5", "--space takes"),
+        ("minimize user_model:sphere --dim 2 --popsize 5", "after -o"),
         ("minimize user_model:sphere --x0 1,2 --dim 3", "--dim is 3"),
         ("minimize user_model:sphere --x0 9,9 --bounds 0:1", "outside its bounds"),
         ("minimize user_model:sphere --dim 2 --bounds 0,1,2", "--bounds takes pairs"),
@@ -166,6 +171,12 @@ def test_mistakes_get_one_line(run, typed, message):
     status, out, err = run(typed)
     assert status and not out
     assert message in err and len(err.splitlines()) == 1
+
+
+def test_a_script_that_exits_on_import_is_explained(run, tmp_path):
+    (tmp_path / "exiting_script.py").write_text("raise SystemExit(0)")
+    status, _, err = run("minimize exiting_script:f --dim 1")
+    assert status == 1 and "__main__" in err and "importlib" not in err
 
 
 def test_help_lists_the_commands_and_loads_nothing_heavy():

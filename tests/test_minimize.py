@@ -1,5 +1,6 @@
 import inspect
 import math
+import time
 
 import numpy as np
 import pytest
@@ -182,6 +183,22 @@ def test_a_run_that_never_converges_ends_at_the_default_budget(method):
     assert result.standard_error < 1
 
 
+@pytest.mark.parametrize("workers", [1, 2])
+def test_a_time_limit_cuts_a_long_batch_short(workers):
+    def slow(x):
+        time.sleep(0.02)
+        return sphere(x)
+
+    result = minimize(slow, [0, 0], method="cem", popsize=500, max_time=0.1, workers=workers)
+    assert 0 < result.evaluations < 20
+    assert result.stop_reason == "time limit reached"
+
+
+def test_a_vectorized_function_gets_a_named_space_as_dicts():
+    result = minimize(lambda ps: [p["n"] for p in ps], {"n": Int(2, 5)}, vectorized=True, seed=0)
+    assert result.x == {"n": 2}
+
+
 def test_a_time_limit_replaces_the_default_budget():
     result = minimize(sphere, [0.0], method="random", max_time=0.05)
     assert result.stop_reason == "time limit reached"
@@ -191,6 +208,7 @@ def test_a_time_limit_replaces_the_default_budget():
     ("options", "message"),
     [
         ({"worker": 2}, "did you mean 'workers'"),
+        ({"maxiter": 9}, "did you mean 'budget'"),
         ({"vectorised": True}, "did you mean 'vectorized'"),
         ({"method": "cem", "popsise": 9}, "did you mean 'popsize'"),
         ({"method": "cmeas"}, "did you mean 'cmaes'"),

@@ -15,6 +15,7 @@ from ...errors import unknown_name
 from .common import INTERRUPTED, UserCodeError
 
 COMMANDS = ("train", "play", "minimize", "rps", "compare")
+_PLUMBING = ("asktell.", "importlib", "_frozen_importlib")
 _USER_ERRORS = (ValueError, TypeError, OSError, ImportError, MemoryError, RuntimeError)
 
 
@@ -29,7 +30,8 @@ class _Parser(argparse.ArgumentParser):
         for word in left:
             if word.startswith("--"):
                 names = self._option_string_actions
-                self.error(unknown_name("option", word.partition("=")[0], names))
+                hint = " A method's options go after -o, as NAME=VALUE" * ("--option" in names)
+                self.error(unknown_name("option", word.partition("=")[0], names) + hint)
         return parsed, left
 
     def error(self, message: str) -> NoReturn:
@@ -54,11 +56,18 @@ def main(argv: Sequence[str] | None = None) -> int:
         if args.traceback:
             raise
         if isinstance(error, UserCodeError):
-            traceback.print_exception(error.__cause__)
+            _print_users_traceback(error.__cause__ or error)
         print(f"asktell {args.command}: error: {error}", file=sys.stderr)
         return 1
     print(json.dumps(_plain(outcome.data)) if args.json else outcome.summary)
     return int(outcome.status)
+
+
+def _print_users_traceback(error: BaseException) -> None:
+    frames = error.__traceback__
+    while frames and frames.tb_frame.f_globals.get("__name__", "").startswith(_PLUMBING):
+        frames = frames.tb_next
+    traceback.print_exception(type(error), error, frames)
 
 
 def _parse(words: list[str]) -> argparse.Namespace:

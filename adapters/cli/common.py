@@ -44,6 +44,12 @@ def count(text: str) -> int:
     return int(value)
 
 
+def seconds(text: str) -> float:
+    """An argument type: seconds, also written 30s, 5m or 2h."""
+    number, unit = re.sub(r"(s|m|min|h)$", r":\1", text.strip()).partition(":")[::2]
+    return float(number) * {"m": 60, "min": 60, "h": 3600}.get(unit, 1)
+
+
 def words(text: str) -> list[str]:
     """An argument type: the items of "a,b", "a b" or "[a, b]"."""
     return re.findall(r"[^\s,;\[\]()]+", text)
@@ -65,6 +71,12 @@ def literal(text: str) -> Any:
 
 def numbers(text: str, name: str) -> list[float]:
     """The numbers typed for the option `name`."""
+    mixes_separators = re.search(r"\d,\d", text) and re.search(r"\d[\s;]+[-.\d]", text)
+    if mixes_separators or re.search(r"[\])].*[\[(]", text):
+        raise ValueError(
+            f"{name} takes one flat list with decimal points, such as 1.5,2.5; {text!r} could "
+            "hold rows or decimal commas"
+        )
     try:
         if values := [float(literal(word)) for word in words(text)]:
             return values
@@ -139,6 +151,11 @@ def _import(source: str) -> ModuleType:
             sys.path.insert(0, folder)
     try:
         return _import_file(path) if path.is_file() else importlib.import_module(source)
+    except SystemExit as error:
+        raise UserCodeError(
+            f"importing {source} ended the program; put its script part under "
+            '`if __name__ == "__main__":`'
+        ) from error
     except Exception as error:
         missing = error.name if isinstance(error, ModuleNotFoundError) else None
         if missing and f"{source}.".startswith(f"{missing}."):

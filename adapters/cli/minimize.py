@@ -15,15 +15,18 @@ from .common import (
     load_object,
     numbers,
     read_bounds,
+    seconds,
 )
 
 _REFERENCE = re.compile(r"[^=,\[(]*[A-Za-z][^=,]*:[A-Za-z_][\w.]*")
+_LOOKS_LIKE_RANGE = re.compile(r"-?[\d.]+(e-?\d+)?\s*(-|\.\.|to|\s)\s*-?[\d.]+(e-?\d+)?")
 _PASSED_ON = (
     *("method", "budget", "seed", "target", "noisy", "max_time", "patience", "vectorized"),
     *("workers", "timeout", "asynchronous", "on_error", "pass_seed", "checkpoint"),
     *("allow_changed_objective", "progress"),
 )
-_SHOWN = 50  # variables in the summary
+_SHOWN, _NOTES_SHOWN = 50, 4  # variables and notes in the summary
+_MOST_VARIABLES = 10**7
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -52,15 +55,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--method", help="auto (the default), cmaes, cem, es, fd, random or grid")
     add("--budget", type=count, help="evaluations at most (default: until it converges)")
     add("--target", type=float, help="stop at this value")
-    add("--max-time", type=float, metavar="SECONDS", help="stop after this long")
+    add("--max-time", type=seconds, metavar="SECONDS", help="stop after this long")
     add("--patience", type=count, help="stop after this many evaluations without progress")
-    add("--sigma", help="the first step size, or one a variable")
+    add("--sigma", **several, help="the first step size, or one a variable")
     add("--seed", type=int, help="makes the run repeatable")
     add_method_options(parser)
 
     add = parser.add_argument_group("evaluation").add_argument
     add("--workers", type=int, help="local processes; -1 is one a core")
-    add("--timeout", type=float, metavar="SECONDS", help="for one evaluation")
+    add("--timeout", type=seconds, metavar="SECONDS", help="for one evaluation")
     add("--asynchronous", **flag, help="never wait for a generation's slowest evaluation")
     add("--on-error", choices=["raise", "fail"], help="fail: an exception is one failure")
     add("--checkpoint", metavar="FILE", help="record the run, and go on with it if it exists")
@@ -74,7 +77,7 @@ def run(args: argparse.Namespace) -> Outcome:
     x0, bounds = _read_problem(args)
     options = {name: getattr(args, name) for name in _PASSED_ON if getattr(args, name) is not None}
     if args.sigma:
-        sigma = numbers(args.sigma, "--sigma")
+        sigma = numbers(" ".join(args.sigma), "--sigma")
         options["sigma"] = sigma if len(sigma) > 1 else sigma[0]
     function = load_object(reference)
     constraints: list[Any] = []
@@ -98,7 +101,7 @@ def run(args: argparse.Namespace) -> Outcome:
 
 def _take_reference(args: argparse.Namespace) -> str:
     """The function, where it came last and an option that takes several words swallowed it."""
-    for given in (args.x0, args.bounds, args.space):
+    for given in (args.x0, args.bounds, args.space, args.sigma):
         if len(given) > 1 and _REFERENCE.fullmatch(given[-1]):
             return str(given.pop())
     raise ValueError("name the function, as in: asktell minimize model.py:loss --x0 1,2")
@@ -114,6 +117,8 @@ def _read_problem(args: argparse.Namespace) -> tuple[Any, Any]:
     x0 = numbers(" ".join(args.x0), "--x0") if args.x0 else [_middle(*pair) for pair in pairs]
     if not args.x0 and not args.dim and len(pairs) < 2:
         raise ValueError("give the start with --x0 1,2, or the number of variables with --dim")
+    if args.dim and args.dim > _MOST_VARIABLES:
+        raise ValueError(f"--dim must be at most {_MOST_VARIABLES:,}; got {args.dim:,}")
     if args.dim and len(x0) <= 1:
         x0 = (x0 or [0.0]) * args.dim
     if args.dim and len(x0) != args.dim:
@@ -141,7 +146,7 @@ def _read_space(entries: list[str]) -> Any:
                 word in ("int", "float", "log") for word in rest
             ):
                 space[name] = (Int if "int" in rest else Float)(low, high, log="log" in rest)
-            case [_] if text and "(" not in text[1:]:
+            case [_] if text and "(" not in text[1:] and not _LOOKS_LIKE_RANGE.fullmatch(text):
                 options = text.strip("[]()").split(",")
                 space[name] = Choice([literal(option) for option in options if option.strip()])
             case _:
@@ -161,13 +166,16 @@ def _outcome(result: Any, stop_reason: Any) -> Outcome:
         point = ", ".join(_show(float(value)) for value in result.x[:_SHOWN])
         point += ", ... (--json gives all)" if len(result.x) > _SHOWN else ""
     error = f" +/- {result.standard_error:.2g}" if result.standard_error else ""
+    notes = list(result.notes)
+    if len(notes) > _NOTES_SHOWN:
+        notes[_NOTES_SHOWN - 2 : -1] = ["... (--json gives all)"]
     lines = [
         ("value", _show(result.value) + error + ("" if result.feasible else " (not feasible)")),
         ("x", point),
         ("evaluations", f"{result.evaluations:,}"),
         *([("failures", f"{result.failures:,}")] if result.failures else []),
         ("stopped", stop_reason),
-        *(("note", note) for note in result.notes),
+        *(("note", note) for note in notes),
     ]
     found = result.feasible and result.failures < result.evaluations
     return Outcome("\n".join(f"{name:<12} {text}" for name, text in lines), data, int(not found))

@@ -2,6 +2,7 @@
 
 import functools
 import math
+import time
 from collections.abc import Iterator
 from typing import Any
 
@@ -42,17 +43,18 @@ class Evaluator:
         self.pool = Pool(function, workers, executor, timeout)
         self._recipe: Parcel | None = None
 
-    def stream(self, batch: Batch) -> Iterator[tuple[Batch, Evaluated]]:
-        """All of `batch`, in the smallest pieces that the function allows."""
+    def stream(self, batch: Batch, deadline: float) -> Iterator[tuple[Batch, Evaluated]]:
+        """`batch` in the smallest pieces that the function allows. None starts after `deadline`."""
         size = math.ceil(len(batch) / self.pool.workers) if self.source.vectorized else 1
         for start in range(0, len(batch), size or 1):
+            if start and time.monotonic() > deadline:
+                break
             piece = batch if size == len(batch) else batch[start : start + size]
             if self.pool.is_serial:
                 yield piece, self.source.evaluate(piece)
                 continue
             self.submit(piece)
-            # One spare task, to start the moment that a worker is free.
-            if len(self.pool) > self.pool.workers:
+            if len(self.pool) >= self.pool.workers:
                 yield self.collect()
         while len(self.pool):
             yield self.collect()

@@ -1,6 +1,8 @@
 """The loop behind `minimize`."""
 
 import dataclasses
+import math
+import time
 from collections.abc import Callable
 from typing import Any
 
@@ -27,33 +29,43 @@ class Run:
         self._opt, self._evaluator, self._journal = opt, evaluator, journal
         self._callback, self._bar = callback, bar
         self._ceiling = ceiling if opt.budget is None else None
+        self._deadline = time.monotonic() + (opt.max_time or math.inf)
         self._first_failure: str | None = None
         self._stop_reason: str | None = None  # not the optimizer's, so that a resumed run goes on
 
     def in_batches(self, known: dict[int, Evaluated]) -> None:
         """Tell whole batches, in the order of asking, so that timing changes nothing."""
         opt, journal, source = self._opt, self._journal, self._evaluator.source
-        in_one_piece = self._evaluator.pool.is_serial and not journal and self._bar is None
-        batch = opt.pending
+        is_watched = journal or opt.max_time or self._bar is not None
+        in_one_piece = self._evaluator.pool.is_serial and not is_watched
+        batch = _NOTHING if opt.stop_reason else opt.pending
         while batch or not (self._stop_reason or opt.stop_reason):
             if self._ceiling and not batch:
                 self._mind_ceiling(self._ceiling)
             batch = batch or opt.ask()
             if journal and not known:
                 journal.snapshot_if_due(opt)
-            evaluated = source.evaluate(batch) if in_one_piece else self._gather(batch, known)
-            self._tell(batch, evaluated)
+            if in_one_piece:
+                self._tell(batch, source.evaluate(batch))
+            else:
+                self._tell(*self._gather(batch, known))
             batch, known = _NOTHING, {}
 
-    def _gather(self, batch: Batch, known: dict[int, Evaluated]) -> Evaluated:
+    def _gather(self, batch: Batch, known: dict[int, Evaluated]) -> tuple[Batch, Evaluated]:
+        """The candidates that were evaluated, which are all unless time ran out, with results."""
+        parts, rest = dict(known), batch
         if known:
-            batch = batch[[i for i, candidate in enumerate(batch.ids) if candidate not in known]]
-        parts = dict(known)
-        for piece, evaluated in self._evaluator.stream(batch):
+            rest = batch[[i for i, candidate in enumerate(batch.ids) if candidate not in known]]
+        for piece, evaluated in self._evaluator.stream(rest, self._deadline):
             self._finished(piece, evaluated)
             draw, start, _ = piece.runs[0]
             parts[draw.key + start] = evaluated
-        return Evaluated.join([parts[first_id] for first_id in sorted(parts)])
+        whole = Evaluated.join([parts[first_id] for first_id in sorted(parts)])
+        if len(whole.values) < len(batch):
+            self._stop_reason = "time limit reached"
+            done = {first + i for first, part in parts.items() for i in range(len(part.values))}
+            batch = batch[[i for i, candidate in enumerate(batch.ids) if candidate in done]]
+        return batch, whole
 
     def as_they_come(self) -> None:
         """The asynchronous mode: a worker that finishes gets a new candidate at once."""
