@@ -193,7 +193,7 @@ def test_resumes_after_an_interruption(extra, tmp_path, method):
         asktell.compare([method], Logged(interrupt_at=120), out=tmp_path, **settings)
     f = Logged()
     resumed = asktell.compare([method], f, out=tmp_path, **settings)
-    assert len(f.points) == 2 + 50
+    assert len(f.points) == 2 + 50 and "2 of 3 runs were kept" in str(resumed)
     assert traces(resumed) == traces(asktell.compare([method], f, **settings))
 
 

@@ -1,6 +1,7 @@
 """`asktell.compare`."""
 
 import contextlib
+import hashlib
 import inspect
 import os
 import platform
@@ -86,4 +87,7 @@ def _versions() -> dict[str, str]:
     for package in _PACKAGES:
         with contextlib.suppress(metadata.PackageNotFoundError):
             versions[package] = metadata.version(package)
-    return versions
+    # A clone keeps its version number while its methods change.
+    sources = sorted(Path(inspect.getfile(require)).parent.rglob("*.py"))
+    digest = hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()
+    return versions | {"asktell": f"{versions.get('asktell')}, source {digest[:8]}"}

@@ -24,7 +24,7 @@ def targets_figure(comparison: Comparison) -> Any:
         for method, style in _finished(comparison, dim):
             axes.plot(counts, share_hit(comparison.hits(method, dim), counts), **style)
         axes.set(title=f"{dim} variables", xlim=(1, max(counts[-1], 2)), ylim=(0, 1.02))
-        axes.set_xscale("log")
+        axes.set_xscale(_scale(comparison))
     _label(figure, comparison, comparison.dims, "share of targets hit")
     return figure
 
@@ -47,7 +47,7 @@ def convergence_figure(comparison: Comparison, dim: int) -> Any:
             axes.fill_between(counts, low, high, color=style["color"], alpha=0.18, linewidth=0)
         drawn = axes.dataLim.y0 < math.inf
         logarithmic = drawn and (known or spans_decades(axes))
-        axes.set(xlim=(1, max(counts[-1], 2)), xscale="log")
+        axes.set(xlim=(1, max(counts[-1], 2)), xscale=_scale(comparison))
         axes.set_yscale("log" if logarithmic else "linear")
         axes.set_title(literal_text(problem), fontsize="medium")
         axes.minorticks_off()
@@ -62,7 +62,13 @@ def _curve(run: Run, counts: np.ndarray) -> np.ndarray:
 
 def _counts(comparison: Comparison, dim: int) -> np.ndarray:
     budget = comparison.select(comparison.methods[0], dim)[0].case.budget
-    return np.unique(np.geomspace(1, budget, 120).round())
+    spread = np.geomspace if _scale(comparison) == "log" else np.linspace
+    return np.unique(spread(1, budget, 120).round())
+
+
+def _scale(comparison: Comparison) -> str:
+    """Under noise, little can be learned from the first few evaluations."""
+    return "linear" if comparison.suite.noisy else "log"
 
 
 def _style(index: int) -> dict[str, Any]:

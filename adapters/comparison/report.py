@@ -16,6 +16,7 @@ img { max-width: 100%; }
 .wide { overflow-x: auto; }
 table { border-collapse: collapse; font-variant-numeric: tabular-nums; }
 th, td { padding: .3rem .8rem; border-bottom: 1px solid #ddd; text-align: right; }
+th { white-space: nowrap; }
 th:nth-child(2), td:nth-child(2) { text-align: left; }
 .crashed { color: #b00020; }
 """

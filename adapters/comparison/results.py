@@ -116,6 +116,8 @@ class Comparison:
         ]
         if self.suite.noisy:
             notes.append(f"Values are means of {self.suite.repeats} fresh evaluations.")
+        if reused := sum(run.reused for run in self.runs):
+            notes.append(f"{reused} of {len(self.runs)} runs were kept from earlier, in runs.db.")
         for method in self.methods:
             if run := next((run for run in self.crashes if run.method == method), None):
                 where = f"{run.case.problem}, {run.case.dim} variables, seed {run.case.seed}"

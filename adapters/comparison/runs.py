@@ -1,7 +1,6 @@
 """Runs every method on every case, in parallel, and keeps finished runs for the next call."""
 
 import contextlib
-import dataclasses
 import functools
 import json
 import time
@@ -30,6 +29,7 @@ class Run:
     trace: list[tuple[int, float]] = field(default_factory=list)
     optimum: float | None = None
     crash: str | None = None
+    reused: bool = False
 
 
 def run_all(
@@ -51,7 +51,7 @@ def run_all(
         book = journal and stack.enter_context(Checkpoint(journal, {}, ["key", "run"]))
         kept = {row[0]: row[1] for row in book.rows()} if book else {}
         runs = {
-            (index, case): Run(contenders[index].label, case, *json.loads(kept[key]))
+            (index, case): Run(contenders[index].label, case, **json.loads(kept[key]))
             for (index, case), key in keys.items()
             if key in kept
         }
@@ -67,10 +67,15 @@ def run_all(
             if isinstance(run, WorkerLost):
                 run = Run(contenders[index].label, case, crash=str(run))
             if book and not run.crash:
-                book.append([keys[index, case], json.dumps(dataclasses.astuple(run)[2:])])
+                book.append([keys[index, case], _as_kept(run)])
             runs[index, case] = run
             bar.update()
     return [runs[job] for job in jobs]
+
+
+def _as_kept(run: Run) -> str:
+    fields = {name: getattr(run, name) for name in ("evaluations", "seconds", "trace", "optimum")}
+    return json.dumps(fields | {"reused": True})
 
 
 def _run(contenders: list[Contender], suite: Suite, job: tuple[int, Case]) -> Run:

@@ -12,6 +12,7 @@ uses the instances on which both sides have run. Instances 1 to 5 are for tuning
 import argparse
 import csv
 import sys
+from collections import defaultdict
 from pathlib import Path
 
 import numpy as np
@@ -25,6 +26,7 @@ from contest import print_table, verdict
 import asktell
 
 CACHE = Path(__file__).parent / "cache" / "bbob_peers.csv"
+FIRST_REPORTED = 6
 # peer: (the least ratio, the aim)
 TARGETS = {
     "pycma:lq": (1.5, 2),
@@ -59,26 +61,30 @@ def write_cache(peers):
                 writer.writerow([peer, *case, " ".join(map(str, gaps))])
 
 
-def measure(methods, args):
-    comparison = asktell.compare(
-        methods,
-        dims=args.dims,
-        seeds=args.instances,
-        functions=args.functions,
-        budget="1000d",
-        workers=args.workers,
-        progress=sys.stderr.isatty(),
-    )
-    if comparison.crashes:
-        sys.exit(str(comparison))
-    return {
-        method: {
-            (dim, run.case.seed, int(run.case.problem[1:])): hits
-            for dim in args.dims
-            for run, hits in zip(comparison.select(method, dim), comparison.hits(method, dim))
-        }
-        for method in comparison.methods
-    }
+def measure(methods, instances, args):
+    """`instances` holds a list for each number of variables."""
+    measured = defaultdict(dict)
+    for dim, seeds in instances.items():
+        comparison = asktell.compare(
+            methods,
+            dims=dim,
+            seeds=seeds,
+            functions=args.functions,
+            budget="1000d",
+            workers=args.workers,
+            progress=sys.stderr.isatty(),
+        )
+        if comparison.crashes:
+            sys.exit(str(comparison))
+        for method in comparison.methods:
+            for run, hits in zip(comparison.select(method, dim), comparison.hits(method, dim)):
+                measured[method][dim, run.case.seed, int(run.case.problem[1:])] = hits
+    return measured
+
+
+def reporting_instances(peers, dim):
+    kept = {case[1] for runs in peers.values() for case in runs if case[0] == dim}
+    return sorted(instance for instance in kept if instance >= FIRST_REPORTED) or [FIRST_REPORTED]
 
 
 def ratio(theirs, ours, dims, functions=FUNCTIONS):
@@ -162,24 +168,24 @@ def main():
     )
     parser.add_argument("--methods", default="auto", help="ours, with options in brackets")
     parser.add_argument("--dims", type=counts, default=[2, 5, 10, 20])
-    parser.add_argument("--instances", type=counts, default=[6, 7])
+    parser.add_argument("--instances", type=counts, help="default: those kept, from 6 on")
     parser.add_argument("--functions", type=counts, default=FUNCTIONS)
     parser.add_argument("--workers", type=int, default=1)
     parser.add_argument("--details", action="store_true", help="add a row for each function")
     parser.add_argument("--refresh", choices=TARGETS, help="run this peer and keep its hits")
     parser.add_argument("--plot", metavar="FILE", help="also draw the shares of targets hit")
     args = parser.parse_args()
-    if args.refresh:
-        fresh, peers = measure(args.refresh, args), read_cache()
-        peers[args.refresh] |= fresh[args.refresh]
-        return write_cache(peers)
     peers = read_cache()
+    instances = {dim: args.instances or reporting_instances(peers, dim) for dim in args.dims}
+    if args.refresh:
+        peers[args.refresh] |= measure(args.refresh, instances, args)[args.refresh]
+        return write_cache(peers)
     groups = GROUPS | {f"f{number}": [number] for number in args.functions if args.details}
-    measured = measure(args.methods, args)
+    measured = measure(args.methods, instances, args)
     if args.plot:
         plot(measured, peers, args.dims, args.plot)
     for method, ours in measured.items():
-        print(f"### {method}, instances {', '.join(map(str, args.instances))}\n")
+        print(f"### {method}, instances by number of variables: {instances}\n")
         print_ratios(ours, peers, args.dims)
         print_shares(ours, peers, args.dims)
         print_groups(ours, peers, args.dims, groups)
