@@ -126,11 +126,13 @@ class Pool:
 
         An exception in the function is raised here.
         """
+        if not len(self):
+            raise IndexError("no task is left to collect")
+        if self.is_serial:
+            task = self._waiting.popleft()
+            function, *shared = (parcel.content for parcel in task.parcels)
+            return task.tag, function(task.item, *shared)
         while True:
-            if self.is_serial:
-                task = self._waiting.popleft()
-                function, *shared = (parcel.content for parcel in task.parcels)
-                return task.tag, function(task.item, *shared)
             self._dispatch()
             try:
                 future = self._finished.get(timeout=_RECOUNT_SECONDS)
