@@ -101,8 +101,9 @@ def test_timeout_is_refused_where_it_cannot_be_enforced():
 
 
 class Stubborn(Exception):
-    def __init__(self, first, second):  # so that it does not unpickle
-        super().__init__(f"{first} {second}")
+    def __init__(self, *words):
+        super().__init__(*words)
+        self.lock = threading.Lock()  # so that it does not pickle
 
 
 @pytest.mark.parametrize(("error", "kind"), [(KeyError, KeyError), (Stubborn, RuntimeError)])
