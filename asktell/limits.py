@@ -17,7 +17,7 @@ class Limits(Savable):
     def __init__(self, budget: Any, target: Any, max_time: Any, patience: Any) -> None:
         self.set_budget(budget)
         self.target = None if target is None else check_number("target", target)
-        self.max_time = None if max_time is None else check_positive("max_time", max_time)
+        self.set_max_time(max_time)
         self.patience = None if patience is None else check_count("patience", patience)
         self.elapsed = 0.0
         self._failed_in_a_row = (0, 0)
@@ -25,6 +25,9 @@ class Limits(Savable):
 
     def set_budget(self, budget: Any) -> None:
         self.budget: float = math.inf if budget is None else check_count("budget", budget)
+
+    def set_max_time(self, seconds: Any) -> None:
+        self.max_time = None if seconds is None else check_positive("max_time", seconds)
 
     def tick(self) -> None:
         now = time.monotonic()

@@ -70,6 +70,9 @@ class Method(Savable):
     def _expect_noise(self) -> None:
         """Called when the first trajectories show that results are noisy."""
 
+    def _budget_changed(self) -> None:
+        """Called when the user sets a new budget."""
+
     def _check_trajectory(self, trajectory: Trajectory) -> None:
         """Raise if the method cannot use it; nothing has changed yet."""
 

@@ -155,6 +155,16 @@ class Optimizer(Method):
         if budget is not None:
             check_count("budget", budget, max(1, self._ledger.asked))
         self._limits.set_budget(budget)
+        self._budget_changed()
+
+    @property
+    def max_time(self) -> float | None:
+        """Seconds that the run may take; set it to go on for longer."""
+        return self._limits.max_time
+
+    @max_time.setter
+    def max_time(self, seconds: float | None) -> None:
+        self._limits.set_max_time(seconds)
 
     @property
     def remaining(self) -> float:

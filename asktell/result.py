@@ -54,6 +54,9 @@ class Verdict(Savable):
 class Record(Savable):
     """Counts, the best candidate seen, and a history that grows with the log of the run."""
 
+    _transient = ("_shown",)
+    _shown: list[Progress] | None = None
+
     def __init__(self, start: Array) -> None:
         self.evaluations = 0
         self.failures = 0
@@ -91,10 +94,16 @@ class Record(Savable):
         self.next_entry = self.evaluations * 1.02
 
     def progress(self, now: Verdict, sigma: float | None, sign: float) -> list[Progress]:
-        history = [entry for entry in self.history if entry[0] < self.evaluations]
-        if self.evaluations:
-            history.append((self.evaluations, now.loss, sigma, now.row[:HISTORY_VARIABLES]))
-        return [Progress(n, sign * loss, s, tuple(row.tolist())) for n, loss, s, row in history]
+        """The history up to `now`. Callbacks ask often, so old entries are converted once."""
+        if not self.evaluations:
+            return []
+        shown = self._shown = self._shown or []
+        latest = (self.evaluations, now.loss, sigma, now.row[:HISTORY_VARIABLES])
+        entries = [*self.history[len(shown) :], latest]
+        *new, last = (Progress(n, sign * loss, s, tuple(x.tolist())) for n, loss, s, x in entries)
+        shown += new
+        repeated = bool(shown) and shown[-1].evaluations == last.evaluations
+        return [*shown[: len(shown) - repeated], last]
 
 
 def violations(constraints: np.ndarray | None, count: int) -> np.ndarray:

@@ -52,6 +52,16 @@ class Space(Savable):
                 f"variable {i} of {name} is {x[i]}, outside its bounds ({low[i]}, {high[i]})"
             )
 
+    @property
+    def boxed(self) -> np.ndarray:
+        """Which coordinates have two bounds, near enough not to just stand in for infinity."""
+        return arrays.to_numpy(self.high) - arrays.to_numpy(self.low) < 1e18
+
+    def window(self, centre: np.ndarray, reach: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The box, with open coordinates closed at `reach` from `centre`."""
+        low = np.where(self.boxed, self.low, self.clip(centre - reach))
+        return low, np.where(self.boxed, self.high, self.clip(centre + reach))
+
     def names(self, count: int) -> list[str]:
         return [f"x[{i}]" for i in range(min(count, self.size))]
 
@@ -129,7 +139,7 @@ class Space(Savable):
             size = np.maximum(size, np.median(size[known]))
         size = np.where(known, size, 1.0)
         fifth = arrays.to_numpy(self.high) / 5 - arrays.to_numpy(self.low) / 5
-        return np.where(fifth < 1e18, fifth, size / 2)  # wider bounds only stand in for infinity
+        return np.where(self.boxed, fifth, size / 2)
 
     def grid_axes(self, low: np.ndarray, high: np.ndarray, levels: int) -> Iterable[np.ndarray]:
         """For each variable in turn, its levels as rows of its own coordinates."""
@@ -138,6 +148,8 @@ class Space(Savable):
 
 def _read_array(name: str, given: Any, keep_array_type: bool) -> Array:
     """A finite, floating-point copy."""
+    if given is None:
+        raise ValueError(f"{name} is needed, also with bounds: give a number or an array")
     if keep_array_type and arrays.is_tensor(given) and given.is_floating_point():
         array = given.detach().clone()
     else:

@@ -83,7 +83,10 @@ class Normalized(StepRule):
         unit = direction / largest  # first, so that squares neither overflow nor vanish
         unit /= float((unit * unit).sum()) ** 0.5
         if self.adapt and self._previous is not None:
-            self.rate = min(self.rate * 1.5 ** float((unit * self._previous).sum()), 1e30)
+            agreement = float((unit * self._previous).sum())
+            # A reversal must cost more than a repeat earns, or the two settle into a cycle.
+            factor = 0.5 if agreement < -0.95 else 1.5**agreement
+            self.rate = min(max(self.rate * factor, 1e-30), 1e30)
         self._previous = unit
         return self.rate * unit
 

@@ -58,6 +58,10 @@ def save(thing: Any, path: str | os.PathLike[str]) -> None:
 
 def load(path: str | os.PathLike[str], expected: type[T]) -> T:
     with open(path, "rb") as file:
+        if file.read(6) == b"SQLite":
+            raise SavedFileError(
+                f"{path} is a database; to go on from a checkpoint, repeat the call that made it"
+            )
         return read(file, expected, name=str(path))
 
 

@@ -1,74 +1,74 @@
 """The default method: it runs the other methods in turn, as what it observes suggests."""
 
 import math
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 
-from ..errors import check_count
+from ..batch import Recipe
+from ..errors import check_choice, check_count
 from ..ledger import Generation
 from ..optimizer import Optimizer
 from ..restarts import fresh_start
-from ..result import violations
 from .cmaes import CMAES
 from .coordinate_search import CoordinateSearch
 from .finite_difference import FiniteDifference
 from .model_search import MODEL_LIMIT, ModelSearch
-from .stages import CoordinateStage, GlobalStage, LocalStage, ModelStage, ProbeStage, Stage, Standing
-from asktell._p import P
+from .stages import GlobalStage, LocalStage, ModelStage, ProbeStage, Stage, Standing
 
+PARTS = ("descent", "coordinate", "surrogate", "model", "local-restarts", "handover")
 _SMALL_BUDGET = 400
-_SURROGATE_PAYS_UP_TO = 60
+_SURROGATE_PAYS_UP_TO = 60  # variables
+_LOCAL_SHARE = 0.25  # of CMA-ES's evaluations, and more once local restarts have won
+_POINTS_HANDED_ON = 500
+_SETTLED = "converged: further searches found nothing better"
 
 
 class Auto(Optimizer):
     """Quasi-Newton descent first. Then it tests for noise and separability, and goes on with a
     coordinate search, or with CMA-ES on growing populations between short local restarts.
-    `result.notes` says what it chose and why.
+    `result.notes` says what it chose and why. `without` leaves out any of `PARTS`.
     """
 
     _reads_failures = True
+    _reads_constraints = True
     _seed_group = 1  # until noise is known, a shared seed would hide it
 
-    def __init__(self, x0: Any, *, workers: int = 1, **options: Any) -> None:
+    def __init__(
+        self, x0: Any, *, workers: int = 1, without: Iterable[str] = (), **options: Any
+    ) -> None:
         super().__init__(x0, **options)
         self.workers = check_count("workers", workers)
+        left_out = [without] if isinstance(without, str) else without
+        self._without = [check_choice("part", part, PARTS) for part in left_out]
         self._stage: Stage | None = None
-        self._paused: Stage | None = None
         self._standing = Standing(self._mean)
-        self._spent = {"local": 0, "global": 0}
-        self._local_wins = 0
-        self._global_runs = 0
-        self._fruitless = 0
-        self._separable: bool | None = None
-        self._noise_tested = False
-        self._constrained = False
-        self._known: tuple[np.ndarray, np.ndarray] = (np.empty((0, self._space.dim)), np.empty(0))
-        self._own = 0
+        self._local_spent = self._global_spent = 0
+        self._local_wins = self._global_runs = self._fruitless = 0
+        self._probed = self._separable = self._told_episodes = False
+        self._known = np.empty((0, self._space.dim)), np.empty(0)
+        self._shape: np.ndarray | None = None
+        self._stage_size = 0
+        if self._guesses is None and not self.noisy and not self._begins_with_descent():
+            self._guesses = self._space.snap(self._mean[None])  # never do worse than the start
 
     # The hooks pass through to the stage that is running.
 
     @property
-    def _reads_constraints(self) -> bool:  # type: ignore[override]
-        return True
-
-    @property
-    def _learns_from_any(self) -> bool:  # type: ignore[override]
-        return isinstance(self._stage, GlobalStage) and self._stage.part._learns_from_any
-
-    @property
     def _goal(self) -> float | None:
         """A value that may be luck does not count as reaching the target."""
-        return super()._goal if self._noise_tested or self.noisy else None
+        return super()._goal if self._probed or self.noisy else None
 
     def _start(self, mean: np.ndarray, sigma: np.ndarray, growth: float) -> None:
-        self._mean, self._stage = mean, None
+        self._move_to(mean)
 
     def _move_to(self, mean: np.ndarray) -> None:
-        self._start(mean, self._sigma0, 1)
+        self._mean = mean
+        self._run(None)
 
     def _estimate(self) -> np.ndarray:
-        if self.noisy and isinstance(self._stage, GlobalStage):
+        if self.noisy and isinstance(self._stage, GlobalStage | ModelStage):
             return self._stage.part._estimate()
         return self._mean
 
@@ -76,27 +76,32 @@ class Auto(Optimizer):
         return None if self._stage is None else self._stage.step_size()
 
     def _remember(self, points: np.ndarray, losses: np.ndarray) -> None:
-        if self._space.dim <= MODEL_LIMIT:
+        if self._space.dim <= MODEL_LIMIT and not self._global_runs:
             old_points, old_losses = self._known
-            self._known = (np.concatenate([old_points, points])[-500:], np.concatenate([old_losses, losses])[-500:])
+            self._known = (
+                np.concatenate([old_points, points])[-_POINTS_HANDED_ON:],
+                np.concatenate([old_losses, losses])[-_POINTS_HANDED_ON:],
+            )
 
     def _expect_noise(self) -> None:
-        self._noise_is_news = True
+        self._told_episodes = True
 
-    _noise_is_news = False
+    def _budget_changed(self) -> None:
+        if self._converged == _SETTLED:
+            self._converged = None
+            self._stopped = None if self._stopped == _SETTLED else self._stopped
 
     def _propose(self) -> Any:
-        if self._stage is None:
-            self._first_stage()
-        assert self._stage is not None
-        points = self._stage.propose()
-        self._own = len(points)
-        idle = -self._own % self.workers
-        if idle and self._own < 20 * self.workers and not self._learns_from_any:
+        points = (self._stage or self._first_stage()).propose()
+        self._stage_size = len(points)
+        idle = -len(points) % self.workers
+        if idle and len(points) < 20 * self.workers and self._arrivals is None:
             return np.concatenate([points[:], self._sample(idle)])
         return points
 
-    def _sample(self, n: int) -> np.ndarray:
+    def _sample(self, n: int) -> Any:
+        if self._arrivals is not None and not self._learns_from_any:
+            return None  # it would teach nothing, and hold a worker that the next step needs
         if isinstance(self._stage, GlobalStage | ModelStage):
             return self._stage.part._sample(n)
         radii = 10 ** self._rng.uniform(-1.5, 0.2, (n, 1))
@@ -106,153 +111,185 @@ class Auto(Optimizer):
     def _update(self, generation: Generation) -> None:
         stage = self._stage
         assert stage is not None
-        self._constrained |= generation.constraints is not None
-        if self._noise_is_news:
-            self._noise_is_news = False
-            return self._search_under_noise("episodes are noisy")
+        if self._told_episodes:
+            self._told_episodes = False
+            self._search_under_noise("episodes are noisy", self._mean)
+            return
         if self._standing.see(generation):
             self._mean = self._standing.point
-        if self._own < len(generation.losses):
-            generation = generation.head(self._own)
-        if not self.noisy and len(generation.losses) < self._space.dim and isinstance(stage, LocalStage) and P.get("feed", 1):
-            self._remember(generation.points[:], generation.losses)
-        ending = stage.update(generation, self._standing)
-        if stage.kind in self._spent:
-            self._spent[stage.kind] += len(generation.losses)
+        if isinstance(stage, LocalStage | ProbeStage) and not isinstance(generation.points, Recipe):
+            self._remember(generation.points, generation.losses)
+        if self._stage_size < len(generation.losses):
+            generation = generation.head(self._stage_size)
+        stage.update(generation, self._standing)
         if isinstance(stage, ProbeStage):
             self._after_probe(stage)
-        elif ending is not None:
-            self._choose_next(stage, ending)
-        elif not self._noise_tested and not self.noisy and stage.has_moved():
-            self._paused, self._stage = stage, self._probe()
+        elif not (self._probed or self.noisy) and (stage.ending or stage.can_pause()):
+            if self._standing.loss < math.inf:
+                self._run(ProbeStage(self._space, self._standing, self._fresh_start(), stage))
+            elif stage.ending:
+                self._choose_next(stage, stage.ending)
+        elif stage.ending:
+            self._choose_next(stage, stage.ending)
 
     # The choices.
 
-    def _first_stage(self) -> None:
-        space, budget = self._space, self._limits.budget
+    def _first_stage(self) -> Stage:
+        space = self._space
         if self.noisy:
-            self._search_under_noise("the objective is noisy")
-        elif space.discrete is not None and self._model_suits():
-            self._model("the budget is small and some variables are discrete")
-        elif space.discrete is not None:
-            self._global("some variables are discrete", self._mean, self._sigma0)
-        elif budget < 3 * space.dim:
-            self._global("the budget is too small for gradients", self._mean, self._sigma0)
-        else:
-            self._local("it is the quickest where the objective is smooth", self._mean)
+            return self._search_under_noise("the objective is noisy", self._mean)
+        if self._begins_with_descent():
+            return self._local("it is the quickest where the objective is smooth", self._mean)
+        if space.discrete is None:
+            return self._global("gradients would cost too much", self._mean)
+        if self._model_suits():
+            return self._model("the budget is small and some variables are discrete")
+        return self._global("some variables are discrete", self._mean)
+
+    def _begins_with_descent(self) -> bool:
+        affordable = self._limits.budget >= 3 * self._space.dim
+        return affordable and self._space.discrete is None and "descent" not in self._without
 
     def _model_suits(self) -> bool:
-        return self._limits.budget <= _SMALL_BUDGET and self._space.dim <= MODEL_LIMIT
+        small = self._limits.budget <= _SMALL_BUDGET and self._space.dim <= MODEL_LIMIT
+        return small and "model" not in self._without
 
     def _after_probe(self, probe: ProbeStage) -> None:
-        self._noise_tested = True
+        self._probed, paused = True, probe.paused
+        self._run(paused)
         if probe.noisy:
             self.noisy = True
-            return self._search_under_noise("the same point gave two values, so the objective is noisy")
-        if self._separable is None:
-            self._separable = probe.separable and not self._constrained
-        paused, self._paused = self._paused, None
-        assert paused is not None
-        self._remember(probe._points[:3], probe.losses[:3])
-        if self._separable and P.get("early", 0) and paused.ending is None:
-            self._choose_next(paused, "the variables are separable")
-        elif paused.ending is not None:
+            self._search_under_noise("the same point gave two values: it is noisy", self._mean)
+        elif isinstance(paused, ModelStage):
+            paused.part._remember(*self._handed_on())
+        elif probe.separable and "coordinate" not in self._without:
+            self._separable = True
+            self._choose_next(paused, paused.ending or "")
+        elif paused.ending:
             self._choose_next(paused, paused.ending)
-        else:
-            self._stage = paused
 
     def _choose_next(self, done: Stage, ending: str) -> None:
-        standing, space = self._standing, self._space
-        if self.noisy:
-            return self._converge(ending)
-        if not self._noise_tested:
-            self._paused, self._stage = done, self._probe()
+        if self._converged:
             return
-        won = standing.improved_since(done.standing_before)
-        if ending.startswith("diverged"):
-            return self._converge(ending)
-        if done.kind == "global":
-            self._fruitless = 0 if won else self._fruitless + 1
-            if self._limits.budget == math.inf and self._fruitless >= 2:
-                return self._converge("converged: further searches found nothing better")
-        elif done.kind == "local" and won and self._global_runs:
-            self._local_wins += 1
-
-        if self._separable:
+        won = self._standing.improved_since(done.rank_before)
+        self._book(done, won)
+        if self.noisy or ending.startswith("diverged"):
+            self._converge(ending)
+        elif self._limits.budget == math.inf and self._fruitless >= 2:
+            self._converge(_SETTLED)
+        elif self._separable:
             self._separable = False
-            part = CoordinateSearch(space, seed=self._rng)
-            part._start(self._mean, np.maximum(self._sigma0, np.abs(self._mean) / 2), 1)
-            self._begin(CoordinateStage(part), "coordinate search", "the variables test as separable")
-        elif done.kind == "local" and done.saw_plateau() and self._model_suits():
+            part = CoordinateSearch(self._space, seed=self._rng)
+            part._start(self._mean, self._scales(), 1)
+            self._begin(Stage(part), "coordinate search", "the variables test as separable")
+        elif isinstance(done, LocalStage) and done.began_flat and self._model_suits():
             self._model("the objective has plateaus and the budget is small")
-        elif done.kind != "local" and won and P.get("polish", 1):
-            self._local(f"it polishes the new best point ({ending})", self._mean, done)
+        elif won and not isinstance(done, LocalStage) and "descent" not in self._without:
+            self._local(f"it polishes the new best point ({ending})", self._mean, polishes=True)
         elif self._local_restart_is_due(done):
             self._local(f"another basin may be better ({ending})", self._fresh_start())
         else:
-            first = self._global_runs == 0
-            start = self._mean if first and P.get("frombest",1) else self._fresh_start()
-            if P.get("avg") and len(self._known[1]): start = (start + self._fresh_start()) / 2
-            self._global(f"local search has not settled it ({ending})", start, self._scales(), done if first else None)
+            # At first halfway to the best point: near what is good, but not tied to its basin.
+            partner = self._fresh_start() if self._global_runs else self._mean
+            start = (self._fresh_start() + partner) / 2
+            self._global(f"a wider search may find better ({ending})", start)
+
+    def _book(self, done: Stage, won: bool) -> None:
+        if isinstance(done, GlobalStage):
+            self._global_spent += done.spent
+            self._fruitless = 0 if won or self._standing.loss == math.inf else self._fruitless + 1
+        elif isinstance(done, LocalStage):
+            self._local_spent += done.spent
+            self._local_wins += won and self._global_runs > 0
+        if (won or isinstance(done, GlobalStage)) and (shape := done.shape()) is not None:
+            self._shape = shape
 
     def _local_restart_is_due(self, done: Stage) -> bool:
-        if self._standing.loss == math.inf or done.saw_plateau() or getattr(done, "rugged", 0):
+        if done.misled or self._standing.loss == math.inf:
             return False
-        share = P["share"] * (1 + min(self._local_wins, 3) * P.get("win2", .5))
-        if self._global_runs == 0:
-            return self._spent["local"] < P.get("pre", 0) * self._space.dim
-        return self._spent["local"] < share * self._spent["global"]
+        if "descent" in self._without or "local-restarts" in self._without:
+            return False
+        share = _LOCAL_SHARE * (1 + min(self._local_wins, 3) / 2)
+        return self._local_spent < share * self._global_spent
 
     def _scales(self) -> np.ndarray:
-        """Open variables may have moved far from the size of their start."""
-        boxed = self._space.high - self._space.low < 1e18
+        """An open variable may have outgrown its start, or need to look beyond it."""
         if self._standing.loss == math.inf:
-            return np.where(boxed, self._sigma0, self._sigma0 * 3.0 ** min(self._global_runs, 20))
-        return np.where(boxed | (self._global_runs % 2 == 1), self._sigma0, np.maximum(self._sigma0, np.abs(self._mean) / 2))
+            widened = self._sigma0 * 3.0 ** min(self._global_runs, 20)
+        elif self._global_runs % 2:
+            widened = self._sigma0
+        else:
+            widened = np.maximum(self._sigma0, np.abs(self._mean) / 2)
+        return np.where(self._space.boxed, self._sigma0, widened)
 
     def _fresh_start(self) -> np.ndarray:
-        boxed = self._space.high - self._space.low < 1e18
-        centre = np.where(boxed | (self._rng.random() < 0.5), self._space.start, self._mean)
-        reach = np.where(boxed, (self._space.high - self._space.low) / 4, self._scales())
-        return fresh_start(self._space, centre, reach, self._rng)
+        """Anywhere between two bounds; otherwise around the start or the best point."""
+        space = self._space
+        centre = np.where(space.boxed | (self._rng.random() < 0.5), space.start, self._mean)
+        sigma = np.where(space.boxed, (space.high - space.low) / 4, self._scales())
+        return fresh_start(space, centre, sigma, self._rng)
 
     # The stages.
 
-    def _begin(self, stage: Stage, name: str, why: str) -> None:
-        self._stage, stage.standing_before = stage, self._standing.rank
+    def _run(self, stage: Stage | None) -> None:
+        self._stage = stage
+        self._learns_from_any = isinstance(stage, GlobalStage) and stage.part._learns_from_any
         self._forget_late_results()
+
+    def _begin(self, stage: Stage, name: str, why: str) -> Stage:
+        stage.rank_before = self._standing.rank
+        self._run(stage)
         self._note(f"{name}, because {why}")
+        return stage
 
-    def _probe(self) -> ProbeStage:
-        return ProbeStage(self._space, self._standing, self._fresh_start())
-
-    def _local(self, why: str, start: np.ndarray, before: Stage | None = None) -> None:
-        part = FiniteDifference(self._space, workers=self.workers, seed=self._rng)
-        part._start(start, self._scales(), 1)
-        self._begin(LocalStage(part, before), "quasi-Newton descent", why)
-
-    def _model(self, why: str) -> None:
-        part = ModelSearch(self._space, workers=self.workers, seed=self._rng)
-        part._mean, part._sigma0 = self._mean, self._sigma0
-        if not self._constrained:
-            part._remember(*self._known)
-        self._begin(ModelStage(part), "Gaussian-process search", why)
-
-    def _global(self, why: str, start: np.ndarray, sigma: np.ndarray, before: Stage | None = None) -> None:
-        plain = self.noisy or self._constrained or self._arrivals is not None
-        surrogate = not plain and self._space.dim <= _SURROGATE_PAYS_UP_TO
-        part = CMAES(
-            self._space, surrogate=surrogate, accelerate=not self.noisy, noisy=self.noisy,
-            workers=self.workers, seed=self._rng,
+    def _handed_on(self) -> tuple[np.ndarray, np.ndarray]:
+        """The points evaluated so far, once. Their losses say nothing about constraints."""
+        points, losses = self._known
+        self._known = points[:0], losses[:0]
+        return (
+            self._known
+            if self._constraint_count or "handover" in self._without
+            else (points, losses)
         )
-        part._start(start, sigma * P["s1"], min(P["pop0"] * P["grow"] ** self._global_runs, 256))
-        if not self._global_runs:
-            part._remember(*self._known)
+
+    def _local(self, why: str, start: np.ndarray, polishes: bool = False) -> Stage:
+        part = FiniteDifference(self._space, workers=self.workers, seed=self._rng)
+        part._start(start, self._sigma0 if self._stage is None else self._scales(), 1)
+        return self._begin(LocalStage(part, polishes), "quasi-Newton descent", why)
+
+    def _model(self, why: str) -> Stage:
+        if isinstance(self._stage, ModelStage):
+            part = self._stage.part
+        else:
+            part = ModelSearch(self._space, workers=self.workers, seed=self._rng)
+            part._mean, part._sigma0 = self._mean, self._sigma0
+        part.noisy = self.noisy
+        part._remember(*self._handed_on())
+        return self._begin(ModelStage(part), "Gaussian-process search", why)
+
+    def _global(self, why: str, start: np.ndarray) -> Stage:
+        plain = self.noisy or self._constraint_count or "surrogate" in self._without
+        surrogate = (
+            not plain and self._arrivals is None and self._space.dim <= _SURROGATE_PAYS_UP_TO
+        )
+        options: dict[str, Any] = {
+            "accelerate": not self.noisy,
+            "noisy": self.noisy,
+            "workers": self.workers,
+        }
+        part = CMAES(self._space, surrogate=surrogate, seed=self._rng, **options)
+        sigma = self._sigma0 if self._stage is None or self.noisy else self._scales()
+        part._start(start, sigma, 2 ** min(self._global_runs, 8))
+        part._remember(*self._handed_on())
+        if self._shape is not None and "handover" not in self._without:
+            part._state.assume(self._shape)
         self._global_runs += 1
         name = f"{'surrogate ' * surrogate}CMA-ES with population {part.popsize}"
-        self._begin(GlobalStage(part, before), name, why)
+        return self._begin(GlobalStage(part), name, why)
 
-    def _search_under_noise(self, why: str) -> None:
+    def _search_under_noise(self, why: str, start: np.ndarray) -> Stage:
+        self._global_runs, self._shape = 0, None
+        if self._model_suits() and not self._takes_episodes:
+            return self._model(f"{why}, and the budget is small")
         self._seed_group = CMAES._seed_group
-        self._global_runs = 0
-        self._global(why, self._space.start if self._stage is not None else self._mean, self._sigma0)
+        return self._global(why, start)

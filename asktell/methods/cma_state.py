@@ -48,7 +48,7 @@ class Distribution(Savable):
         elif form == "limited":
             self.form = LimitedMemory(dim, popsize, mueff)
         self._scale_rates = None
-        if learn_scales or form != "full":
+        if learn_scales or form == "diagonal":
             self._scale_rates = learning_rates(dim, dim, mueff, popsize)
             self._scale_path = np.zeros(dim)
         self._next = self._stock = 0
@@ -62,6 +62,24 @@ class Distribution(Savable):
     def widest(self) -> float:
         spread = self.spread
         return spread.item(spread.argmax())
+
+    def covariance(self) -> np.ndarray | None:
+        """Up to a factor; only the full form has one."""
+        if not isinstance(self.form, Full):
+            return None
+        relative = self.scales / self.scales.max()
+        return self.form.matrix * np.outer(relative, relative)
+
+    @one_thread
+    def assume(self, covariance: np.ndarray) -> None:
+        """Start from the shape of `covariance`, halfway between it and the present one."""
+        relative = self.scales / self.scales.max()
+        with np.errstate(all="ignore"):
+            shape = covariance / np.outer(relative, relative)
+        if isinstance(self.form, Full) and np.isfinite(shape).all() and shape.any():
+            spectrum, axes = np.linalg.eigh(shape / np.abs(shape).max())
+            spectrum = np.sqrt(np.maximum(spectrum, 1e-8))
+            self.form.assume((axes * (spectrum / spectrum.mean())) @ axes.T)
 
     def whitening(self, rotate: bool) -> np.ndarray:
         """A lower triangular matrix that maps steps to unit variance."""
@@ -110,7 +128,10 @@ class Distribution(Savable):
         weights[:, order] = ranked_weights
         good, bad = weights
         z_shift, y_shift = shifts = np.array([good.dot(self._z), good.dot(self._y)])
-        self.mean = self.mean + (self.rate * self.sigma) * self.scales * y_shift  # (42)
+        step = y_shift
+        if self.rate < 1:  # in noise, the worse half says as much as the better
+            step = self.rate * (good - bad / bad.sum()).dot(self._y) / 2
+        self.mean = self.mean + self.sigma * self.scales * step  # (42)
         self.generations += 1
 
         before = self._keep * self._paths
@@ -126,7 +147,7 @@ class Distribution(Savable):
         active = good + bad * self._radii
         if self._scale_rates is not None:
             self._learn_scales(active, y_shift, racing)
-        moved = self.form.learn(self._y, active, self._paths[1], z_shift, self.rate)  # (47)
+        moved = self.form.learn(self._y, active, self._paths[1], z_shift)  # (47)
         if self.generations % self.form.stretch == 0:
             self._next = self._stock
         if moved is not None:

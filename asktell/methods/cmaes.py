@@ -14,14 +14,14 @@ from .covariance import FULL_LIMIT
 from .pace import Pace
 from .sampling import by_rank, default_popsize, least_spread
 from .surrogate import SURROGATE_LIMIT, QuadraticModel, Screening
-from asktell._p import P
 
 
 class CMAES(Optimizer):
     """The covariance matrix adaptation evolution strategy, with active updates.
 
     With `surrogate`, a model ranks each generation and `ask` gives only the few candidates that
-    are needed to check it, in multiples of `workers`. Noise and constraints turn the model off.
+    are needed to check it, in multiples of `workers`. Noise, constraints and the asynchronous
+    mode turn the model off.
     """
 
     def __init__(
@@ -43,7 +43,7 @@ class CMAES(Optimizer):
             raise ValueError(
                 f"the surrogate is limited to {SURROGATE_LIMIT} variables; got {space.dim:,}"
             )
-        self.surrogate = bool(surrogate) and not self.noisy
+        self.surrogate = bool(surrogate) and not self.noisy and self._arrivals is None
         self.accelerate = bool(surrogate if accelerate is None else accelerate)
         self.workers = check_count("workers", workers)
         if popsize is None:
@@ -63,7 +63,8 @@ class CMAES(Optimizer):
         self._watch = Convergence(len(mean), popsize)
         self._pace = Pace(len(mean), popsize)
         self._set_model(QuadraticModel(len(mean), popsize) if self.surrogate else None)
-        self.last_losses = np.empty(0)
+        self._last_losses = np.empty(0)
+        self._repeated = False
 
     def _set_model(self, model: QuadraticModel | None) -> None:
         self._model = model
@@ -80,10 +81,15 @@ class CMAES(Optimizer):
 
     def _propose(self) -> np.ndarray:
         if self._model is None:
-            return self._inside(self._state.draw(self._rng))
+            points = self._state.draw(self._rng)
+            self._repeated = self.noisy and len(points) > 3 and self._pace.wants_repeat()
+            if self._repeated:
+                points[-1] = points[0]
+                self._state.inject(slice(-1, None), points[:1])
+            return self._inside(points)
         if self._screening is None:
             points = self._state.draw(self._rng)
-            if (optimum := self._model.minimum()) is not None and P["inj"]:
+            if (optimum := self._model.minimum()) is not None:
                 points[:1] = self._inject(slice(1), self._space.clip(optimum[None]))
             self._drawn = self._inside(points)
             self._screening = Screening(self._model, self._space.snap(self._drawn), self.workers)
@@ -108,6 +114,7 @@ class CMAES(Optimizer):
         if screening is None:
             if generation.foreign:
                 self._inject(slice(None), generation.points)
+                self._repeated = False
             self._adapt(generation.points, losses, losses)
         elif self.noisy or generation.constraints is not None:
             self._set_model(None)
@@ -129,8 +136,10 @@ class CMAES(Optimizer):
         if space.discrete is not None:
             state.rescale(np.maximum(1, least_spread(space, state.mean, len(order)) / state.spread))
         if self.noisy:
-            state.rate = self._pace.update(losses, state.mean)
-        self.last_losses = losses
+            widening = self._pace.update(losses, self._repeated, state.mean)
+            state.sigma *= widening if (state.spread < self._sigma0).any() else 1
+            state.rate, self._repeated = self._pace.rate, False
+        self._last_losses = losses
         if self._watch.add(losses, order if losses is ranking else losses.argsort(), tied):
             state.rescale(self._room())
             if reason := self._watch.verdict(state.mean, state.spread, self.noisy):
@@ -149,7 +158,7 @@ class CMAES(Optimizer):
         snapped = space.snap(points[parents])
         changed = space.discrete & (snapped != space.snap(self._estimate()[None]))
         rows = changed.any(axis=1)
-        if rows.any() and P.get("ic", 1):
+        if rows.any():
             self._inject(parents[rows], np.where(changed, snapped, points[parents])[rows])
 
     def _inject(self, rows: Any, points: np.ndarray) -> np.ndarray:
@@ -167,4 +176,4 @@ def _pick_form(covariance: str, dim: int) -> str:
         )
     if covariance != "auto":
         return covariance
-    return "full" if dim <= 1000 else "limited" if dim <= 20_000 else "diagonal"
+    return "full" if dim <= 1000 else "diagonal"

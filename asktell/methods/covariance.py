@@ -8,7 +8,6 @@ from scipy.linalg import blas, lapack
 from ..storage import Savable
 from ..threads import one_thread
 
-from asktell._p import P
 FULL_LIMIT = 10_000
 Samples = tuple[np.ndarray, np.ndarray, np.ndarray]  # z, y and their weights
 
@@ -39,7 +38,7 @@ class Identity(Savable):
         return np.add(*(weights @ (z * z) - weights.sum() for z, _, weights in samples)) / 2
 
     def learn(
-        self, y: np.ndarray, weights: np.ndarray, path: np.ndarray, shift: np.ndarray, rate: float
+        self, y: np.ndarray, weights: np.ndarray, path: np.ndarray, shift: np.ndarray
     ) -> np.ndarray | None:
         """Take in one generation. May return factors that have moved out into the scales."""
         return None
@@ -85,26 +84,29 @@ class Full(Identity):
         fisher = (inverse.T @ inverse) * (self.factor @ self.factor.T)
         fisher.flat[:: len(fisher) + 1] += 1
         _, gradient, failed = lapack.dposv(fisher, slopes)
-        if P.get("zm",1): gradient = gradient - gradient.mean()
-        return 0 * slopes if failed else gradient / max(1, fisher.diagonal().max() / P.get("fd",4)) ** P.get("fp",0.5)
+        # The overall size is sigma's to adapt. The root guards against second-order effects.
+        damping = math.sqrt(max(1, fisher.diagonal().max() / 4))
+        return (
+            np.zeros(len(fisher)) if failed else (gradient - gradient.sum() / len(fisher)) / damping
+        )
 
     def learn(
-        self, y: np.ndarray, weights: np.ndarray, path: np.ndarray, shift: np.ndarray, rate: float
+        self, y: np.ndarray, weights: np.ndarray, path: np.ndarray, shift: np.ndarray
     ) -> np.ndarray | None:
         self._steps.append(y)
         self._weights.append(weights)
         self._paths.append(path[None])
-        return self._refactor(rate) if len(self._steps) == self.stretch else None
+        return self._refactor() if len(self._steps) == self.stretch else None
 
     @one_thread
-    def _refactor(self, rate: float) -> np.ndarray | None:
+    def _refactor(self) -> np.ndarray | None:
         count = len(self._steps)
         steps = np.concatenate(self._steps + self._paths)
         weights = np.concatenate([*self._weights, [self._rank_one / self._rank_mu] * count])
         self._steps, self._weights, self._paths = [], [], []
-        decay = (1 - rate * self._fading) ** count
+        decay = (1 - self._fading) ** count
         weighted = steps.T * weights
-        self.matrix = blas.dgemm(rate * self._rank_mu, weighted, steps.T, decay, self.matrix, 0, 1, 1)
+        self.matrix = blas.dgemm(self._rank_mu, weighted, steps.T, decay, self.matrix, 0, 1, 1)
         self._refactorings += 1
         moved = None
         if self._refactorings % 16 == 0:  # keeps the entries near 1 however long the run
@@ -149,7 +151,7 @@ class LimitedMemory(Identity):
 
     @one_thread
     def learn(
-        self, y: np.ndarray, weights: np.ndarray, path: np.ndarray, shift: np.ndarray, rate: float
+        self, y: np.ndarray, weights: np.ndarray, path: np.ndarray, shift: np.ndarray
     ) -> None:
         self._paths *= 1 - self._memory
         self._paths += self._gain * shift

@@ -118,32 +118,20 @@ class GaussianES(DiagonalGaussian, GradientMethod):
         xp, dim = arrays.namespace(shift), len(shift)
         paired = self.antithetic and not generation.foreign
         by_direction = weights[0, ::2] - weights[0, 1::2] if paired else weights[0]
-        total, chance = float(np.abs(weights[0]).sum()), math.hypot(*by_direction)
         if self._step is not None:
             self._mean = self._space.clip(self._mean + self._step(self._ascent))
-        elif self._natural and chance:
-            reach = float(np.abs(by_direction).sum()) / chance
-            self._mean = self._space.clip(
-                self._mean
-                + self._sigma
-                * shift
-                * (
-                    reach
-                    / chance
-                    / len(by_direction) ** 0.5
-                    * min(1, (len(by_direction) / dim) ** 0)
-                )
-            )
-        if not self.adapt_sigma or not total:
+        elif self._natural and by_direction.any():
+            length = (2 if paired else 1.5) / float(np.abs(by_direction).sum())
+            self._mean = self._space.clip(self._mean + self._sigma * (shift * length))
+        if not self.adapt_sigma or not weights.any():
             return
         # Pairs hide a slope from the spread's gradient, so steps that agree widen it instead.
-        memory = min(0.5, (len(by_direction) + 2) / (2 * dim + len(by_direction)) + 0.02)
-        self._path = (1 - memory) * self._path + shift * (
-            math.sqrt(memory * (2 - memory)) / (chance or 1)
-        )
+        count = len(by_direction)
+        memory = min(0.5, (count + 2) / (2 * dim + count) + 0.02)
+        gain = math.sqrt(memory * (2 - memory)) / (math.hypot(*by_direction) or 1)
+        self._path = (1 - memory) * self._path + gain * shift
         drift = self._path * self._path - 1
         rate = (3 + math.log(dim)) / (5 * math.sqrt(dim))  # Schaul et al. 2011
-        change = rate * (excess / total + 0.1 * xp.clip(drift, -1, 4)) + memory / 4 * min(
-            float(drift.mean()), 2
-        )
+        each = excess / float(np.abs(weights[1]).sum()) + 0.1 * xp.clip(drift, -1, 4)
+        change = rate * each + memory / 4 * xp.clip(drift.mean(), -1, 2)
         self._set_sigma(self._sigma * xp.exp(xp.clip(change, -1, 1)))

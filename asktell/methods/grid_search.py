@@ -34,10 +34,8 @@ class GridSearch(BlindSearch):
         self._visited = 0
 
     def _make_axes(self, levels: int) -> list[np.ndarray]:
-        space, reach = self._space, 2 * self._sigma0
-        boxed = np.isfinite(space.high - space.low)
-        low = np.where(boxed, space.low, np.maximum(space.low, space.start - reach))
-        high = np.where(boxed, space.high, np.minimum(space.high, space.start + reach))
+        space = self._space
+        low, high = space.window(space.start, 2 * self._sigma0)
         return list(space.grid_axes(low, high, levels))
 
     def _refine(self, most_points: int) -> None:

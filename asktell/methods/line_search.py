@@ -14,7 +14,12 @@ class LineSearch(Savable):
     """
 
     def __init__(
-        self, value: float, slope: float, first: float, limits: tuple[float, float], tolerance: float
+        self,
+        value: float,
+        slope: float,
+        first: float,
+        limits: tuple[float, float],
+        tolerance: float,
     ) -> None:
         self._tried = [(0.0, value)]
         self._slope = slope

@@ -3,64 +3,17 @@
 from typing import Any
 
 import numpy as np
-from scipy.linalg import cho_solve, lapack, solve_triangular
 from scipy.special import ndtr
 
 from ..errors import check_count
 from ..ledger import Generation
 from ..optimizer import Optimizer
-from ..storage import Savable
+from ..result import violations
 from ..threads import one_thread
-from asktell._p import P
+from .gaussian_process import GaussianProcess
 
 MODEL_LIMIT = 100
 _MOST_POINTS = 150  # a fit costs their cube; the nearest to the best are kept
-
-
-class GaussianProcess(Savable):
-    """A Matern 5/2 kernel with a length for each coordinate, tuned by a few steps at each fit."""
-
-    def __init__(self, dim: int) -> None:
-        self._prior = np.append(np.full(dim, np.log(2.5 * dim**0.5)), -7.0)
-        self._logs = self._prior.copy()  # of the lengths, then of the noise's share of variance
-        self._rates = np.full(dim + 1, 0.2)
-        self._last_signs = np.zeros(dim + 1)
-
-    @property
-    def lengths(self) -> np.ndarray:
-        return np.exp(self._logs[:-1])
-
-    def _kernel(self, a: np.ndarray, b: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The kernel, and the factor that its derivative by a log length shares."""
-        squares = np.vecdot(a, a)[:, None] + np.vecdot(b, b) - 2 * a @ b.T
-        r = np.sqrt(5 * np.maximum(squares, 0))
-        decay = np.exp(-r)
-        return (1 + r + r * r / 3) * decay, 5 / 3 * (1 + r) * decay
-
-    def fit(self, x: np.ndarray, y: np.ndarray, steps: int) -> None:
-        for step in range(steps + 1):
-            self._x, noise = x / self.lengths, np.exp(self._logs[-1])
-            kernel, shared = self._kernel(self._x, self._x)
-            self._factor = lapack.dpotrf(kernel + (noise + 1e-9) * np.eye(len(y)), 1)[0]
-            self._alpha = cho_solve((self._factor, True), y, check_finite=False)
-            self._variance = float(y @ self._alpha) / len(y) + 1e-12
-            if step == steps:
-                return
-            half = lapack.dpotri(self._factor, 1)[0]
-            surprise = np.outer(self._alpha, self._alpha / self._variance) - half - np.tril(half, -1).T
-            pull = surprise * shared
-            slopes = pull.sum(1) @ self._x**2 - np.vecdot(self._x.T, (pull @ self._x).T)
-            slopes = np.append(slopes, noise * np.trace(surprise) / 2)
-            slopes -= (self._logs - self._prior) / np.append(np.ones(x.shape[1]), 12.0)
-            signs = np.sign(slopes)  # Rprop: no learning rate, and no line search
-            self._rates = np.clip(self._rates * np.where(signs == self._last_signs, 1.2, 0.5), 0.02, 0.4)
-            self._logs, self._last_signs = np.clip(self._logs + self._rates * signs, -18, 7), signs
-
-    def predict(self, x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        kernel = self._kernel(self._x, x / self.lengths)[0]
-        explained = solve_triangular(self._factor, kernel, lower=True, check_finite=False)
-        unexplained = np.maximum(1 - (explained * explained).sum(axis=0), 1e-12)
-        return self._alpha @ kernel, np.sqrt(self._variance * unexplained)
 
 
 class ModelSearch(Optimizer):
@@ -82,6 +35,7 @@ class ModelSearch(Optimizer):
         self._points, self._losses, self._excess = np.empty((0, dim)), np.empty(0), np.empty(0)
         self._process = GaussianProcess(dim)
         self._radius = 1.0
+        self._exhausted = False
 
     def _propose(self) -> np.ndarray:
         space = self._space
@@ -110,7 +64,7 @@ class ModelSearch(Optimizer):
         scores = np.zeros(len(good))
         if good.any():
             above = self._losses[good] - self._losses[good].min()
-            scores[good] = np.log1p(above / (P.get("warp",1) * np.median(above) or above.max() or 1.0))
+            scores[good] = np.log1p(above / (np.median(above) or above.max() or 1.0))
         worst = scores.max(initial=0)
         scores[~good] = worst + 0.1 + np.nan_to_num(1 - 1 / (1 + self._excess[~good]), nan=1.0)
         return scores
@@ -120,18 +74,23 @@ class ModelSearch(Optimizer):
         process, rng, dim = self._process, self._rng, self._space.dim
         points, scores = self._points, self._scores()
         scores = (scores - scores.mean()) / scores.std()
-        parents = points[scores.argsort()[[0, 0, 1, 2]]]
+        origin = self._mean
         chosen: list[np.ndarray] = []
         for _ in range(self.workers):
-            process.fit((points - self._mean) / self._sigma0, scores, 0 if chosen else 1 + 40 // len(scores))
+            tuning_steps = 0 if chosen else 1 + 40 // len(scores)
+            fitted = process.fit((points - origin) / self._sigma0, scores, tuning_steps)
+            if self.noisy and not chosen:  # the best score is luck; the model sees through it
+                self._mean = points[fitted.argmin()]
+            parents = points[fitted.argsort()[[0, 0, 1, 2]]]
             radii = self._radius * 10 ** rng.uniform(-1, 0.4, (200, 1))
             options = self._vary(parents, 200, radii, rng.uniform(1 / dim, 1, (200, 1)))
-            options = np.concatenate([options, self._space.neighbours(self._mean)]) if self._space.discrete is not None else options
+            if self._space.discrete is not None:
+                options = np.concatenate([options, self._space.neighbours(self._mean)])
+            seen = set() if self.noisy else {point.tobytes() for point in points + 0.0}
             for radius in (0.3, 0.1, 0.03, 0):
-                mean, deviation = process.predict((options - self._mean) / self._sigma0)
-                z = (scores.min() - mean) / deviation
+                mean, deviation = process.predict((options - origin) / self._sigma0)
+                z = (fitted.min() - mean) / deviation
                 gain = deviation * (z * ndtr(z) + np.exp(-z * z / 2) / (2 * np.pi) ** 0.5)
-                seen = {point.tobytes() for point in points + 0.0}
                 gain[[option.tobytes() in seen for option in options + 0.0]] = -1
                 top = np.argsort(-gain)[:4]
                 options, believed = options[top], mean[top[0]]
@@ -144,27 +103,30 @@ class ModelSearch(Optimizer):
         self._exhausted = bool(gain[top[0]] < 0)
         return np.array(chosen)
 
-    _exhausted = False
-
     def _remember(self, points: np.ndarray, losses: np.ndarray, excess: Any = 0.0) -> None:
         self._points = np.concatenate([self._points, points])
         self._losses = np.concatenate([self._losses, losses])
         self._excess = np.concatenate([self._excess, np.broadcast_to(excess, losses.shape)])
-        if not np.isnan(self._losses).all():
+        if not np.isnan(self._losses).all() and not (self.noisy and self._process.is_fitted):
             self._mean = self._points[self._scores().argmin()]
         if len(self._losses) > _MOST_POINTS:
             offsets = (self._points - self._mean) / (self._sigma0 * self._process.lengths)
             kept = np.sort(np.vecdot(offsets, offsets).argsort()[:_MOST_POINTS])
-            self._points, self._losses, self._excess = self._points[kept], self._losses[kept], self._excess[kept]
+            self._points, self._losses, self._excess = (
+                self._points[kept],
+                self._losses[kept],
+                self._excess[kept],
+            )
 
     def _update(self, generation: Generation) -> None:
         before, table = self._mean, generation.constraints
-        self._remember(generation.points, generation.losses, violations(table, len(generation.losses)))
-        factor = P.get("shr",0.97) ** len(generation.losses) if (before == self._mean).all() else 1.1
+        self._remember(
+            generation.points, generation.losses, violations(table, len(generation.losses))
+        )
+        factor = 0.97 ** len(generation.losses) if (before == self._mean).all() else 1.1
         self._radius = min(1.0, self._radius * factor)
         if self._exhausted or self._radius < 1e-6:
             self._converge("converged: nothing near the best point is left to try")
 
     def _step_size(self) -> float:
         return float(self._radius * self._sigma0.max())
-from ..result import violations

@@ -1,40 +1,53 @@
-"""Learning-rate adaptation under noise."""
+"""CMA-ES under noise: how wide to sample, and how fast to learn."""
 
 import math
 
 import numpy as np
 
 from ..storage import Savable
-from asktell._p import P
+
+_NOISE_SHARE = 0.3  # of the variance within a generation, at most
 
 
 class Pace(Savable):
-    """Lowers the learning rate whenever a stretch of generations is no better than the one before.
-
-    Samples stay wide, where the signal is strong, while the mean averages over more of them. The
-    mean of the means since then is a better estimate still (Polyak and Juditsky 1992).
+    """Keeps samples wide enough for the signal to outweigh the noise, which one repeated candidate
+    a generation measures. The learning rate halves whenever a stretch of generations is no better
+    than the one before, and the average of the means since then is the estimate (Polyak and
+    Juditsky 1992).
     """
 
     def __init__(self, dim: int, popsize: int) -> None:
-        self._shortest = 5 + P.get("win",10) * dim / popsize
-        self._rate = 1.0
+        self._shortest = 5 + 10 * dim / popsize
         self._levels: list[float] = []
         self._before: tuple[float, float] | None = None
         self._count = 0.0
+        self._noise_share = 0.0
+        self._exact_repeats = 0
+        self.rate = 1.0
         self.averaging = False
         self.average = np.zeros(dim)
 
-    def update(self, losses: np.ndarray, mean: np.ndarray) -> float:
-        """Take in a generation, and return the rate for the next."""
+    def wants_repeat(self) -> bool:
+        """Seldom, if shared seeds have been cancelling the noise."""
+        return self._exact_repeats < 5 or len(self._levels) == 0
+
+    def update(self, losses: np.ndarray, repeated: bool, mean: np.ndarray) -> float:
+        """Take in a generation, whose last may repeat its first. Returns a factor for sigma."""
         self._count += 1
         self.average = self.average + (mean - self.average) * min(1, 2 / (self._count + 1))
         usable = losses[np.abs(losses) < 1e150]
-        if len(usable):
-            self._levels.append(float(usable.mean()))
-        if len(self._levels) >= self._shortest / self._rate**P.get("wp",0.5):
+        if len(usable) > 2:
+            self._levels.append(float(np.median(usable)))
+            if repeated and len(usable) == len(losses):
+                noise = float(losses[0] - losses[-1]) ** 2 / 2
+                self._exact_repeats = 0 if noise else self._exact_repeats + 1
+                self._noise_share += (
+                    noise / (float(usable.var(ddof=1)) or 1.0) - self._noise_share
+                ) / 10
+        if len(self._levels) >= self._shortest / self.rate**0.5:
             self._judge(np.array(self._levels))
             self._levels = []
-        return self._rate
+        return math.exp(0.3 * max(0, self._noise_share - _NOISE_SHARE))
 
     def _judge(self, levels: np.ndarray) -> None:
         # Successive differences measure the noise without the trend.
@@ -42,8 +55,9 @@ class Pace(Savable):
         before, self._before = self._before, now
         if before is None:
             return
-        improving = before[0] - now[0] > P.get("z",2) * math.sqrt(before[1] + now[1])
-        self._rate = min(1.0, 1.5 * self._rate) if improving else max(self._rate * P.get("dn",.5), P.get("floor",0.02))
-        self.averaging = self._rate < 0.5
-        if improving or not self.averaging:
+        doubt = 3 * math.sqrt(before[1] + now[1]) if self._noise_share > _NOISE_SHARE / 2 else 0
+        improving = before[0] - now[0] > doubt
+        self.rate = min(1.0, 1.4 * self.rate) if improving else max(self.rate * 0.5, 0.05)
+        if not self.averaging or (improving and self.rate == 1):
             self._count = min(self._count, len(levels))
+        self.averaging = self.rate < 1

@@ -51,8 +51,8 @@ class Population(Recipe):
         )
         span = signs * self._block_size
         wanted = range(start // span, (stop - 1) // span + 1)
-        self._cache = {number: self._block(number) for number in wanted}
-        for number, noise in self._cache.items():
+        blocks = self._cache = {number: self._block(number) for number in wanted}
+        for number, noise in blocks.items():  # not the attribute, which threads may replace
             low, high = max(start, number * span), min(stop, (number + 1) * span)
             for side in range(signs):
                 first = low + (side - low) % signs
@@ -69,8 +69,8 @@ class Population(Recipe):
         self._cache = None
 
     def _block(self, number: int) -> Array:
-        if self._cache is not None and number in self._cache:
-            return self._cache[number]
+        if (cached := (self._cache or {}).get(number)) is not None:
+            return cached
         count = min(self._block_size, self.directions - number * self._block_size)
         noise = arrays.normal(self._seed + number, (count, len(self.mean)), self.mean)
         if self.set_size > 1 and count > 1:

@@ -20,7 +20,7 @@ class QuasiNewton(StepRule):
 
 
 class InverseHessian(Savable):
-    """`diag(diagonal) + left.T @ right`. Each update adds two rows, until a dense one is smaller."""
+    """`diag(diagonal) + left.T @ right`. Updates add two rows until dense is smaller."""
 
     def __init__(self, diagonal: np.ndarray) -> None:
         self.diagonal = diagonal
@@ -33,19 +33,26 @@ class InverseHessian(Savable):
     def scale(self, factor: float) -> None:
         self.diagonal, self._right = self.diagonal * factor, self._right * factor
 
-    def update(self, step: np.ndarray, change: np.ndarray) -> None:
+    def dense(self) -> np.ndarray:
+        return np.diag(self.diagonal) + self._left.T @ self._right
+
+    def update(self, step: np.ndarray, change: np.ndarray, constrained: bool) -> None:
         """Make `times(change)` equal `step`, unless the curvature along it is not positive."""
-        curvature = float(step @ change)
-        if not curvature > 1e-200:
-            return
         if self._left.size > _MOST_NUMBERS:
             self._left = self._right = self._left[:0]
         image = self.times(change)
-        ratio = curvature / (float(change @ image) or curvature)
-        # BFGS soon shrinks an inverse that is too large, but is slow to grow a small one.
-        factor = ratio * P["opt"] if self.updates == 0 else max(1.0, ratio) ** P["up"]
-        if not 1e-150 < factor < 1e150:
+        expected, curvature = float(change @ image), float(step @ change)
+        if constrained and self.updates and curvature < 0.02 * expected:
+            # A Lagrangian may curve downward, so the step is blended as in Powell's damping.
+            share = 0.98 * expected / (expected - curvature)
+            step, curvature = share * step + (1 - share) * image, 0.02 * expected
+        if not (1e-200 < curvature < 1e200 and 1e-100 < expected / curvature < 1e100):
             return
+        # With exact line searches, BFGS soon shrinks an inverse that is too large, but is slow to
+        # grow a small one. So it starts far too large, and only ever scales up.
+        optimism = 1.0 if constrained else 1e6
+        ratio = curvature / expected
+        factor = max(1.0, ratio) if self.updates else optimism * ratio
         self.scale(factor)
         image = image * factor
         unit = step / curvature
@@ -79,4 +86,3 @@ def constrained_step(
     except (RuntimeError, ValueError):  # no convergence, or overflow: the line search will judge
         multipliers = np.zeros(len(values))
     return -inverse.times(gradient + multipliers @ normals), multipliers
-from asktell._p import P

@@ -7,6 +7,7 @@ import numpy as np
 from ..errors import check_count
 from ..ledger import Generation
 from ..optimizer import Optimizer
+from ..result import violations
 
 
 class BlindSearch(Optimizer):
@@ -19,9 +20,8 @@ class BlindSearch(Optimizer):
 
     def _update(self, generation: Generation) -> None:
         i = generation.best()
-        table = generation.constraints
-        excess = 0.0 if table is None else float(np.maximum(table[i], 0).sum())
-        rank = (excess, float(generation.losses[i]))
+        excess = violations(generation.constraints, len(generation.losses))
+        rank = (float(excess[i]), float(generation.losses[i]))
         if rank < self._best_rank:
             self._best_rank, self._mean = rank, generation.points[i].copy()
 
@@ -38,7 +38,7 @@ class RandomSearch(BlindSearch):
 
     def _sample(self, n: int) -> np.ndarray:
         space = self._space
-        boxed = np.isfinite(space.high - space.low)
+        boxed = space.boxed
         points = np.empty((n, space.dim))
         points[:, boxed] = self._rng.uniform(space.low[boxed], space.high[boxed], (n, boxed.sum()))
         noise = self._rng.standard_normal((n, space.dim - boxed.sum()))

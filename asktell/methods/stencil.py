@@ -28,7 +28,9 @@ class Stencil(Recipe):
         if central:
             offsets.append(np.where((steps <= above) & (steps <= below), -first, 2 * first))
         self._moved = space.clip(centre + np.array(offsets))[:, self._axes]
-        self.neighbours = space.neighbours(centre, reach) if not continuous.all() else centre[None][:0]
+        self.neighbours = (
+            space.neighbours(centre, reach) if not continuous.all() else centre[None][:0]
+        )
 
     def __len__(self) -> int:
         return 1 + self._moved.size + len(self.neighbours) - self.skips_centre
@@ -92,18 +94,18 @@ class Frame(Stencil):
 class RandomDirection(Stencil):
     """SPSA: all continuous coordinates move at once, by random signs."""
 
-    def __init__(
-        self, space: Space, centre: np.ndarray, steps: np.ndarray, signs: np.ndarray, reach: int
-    ) -> None:
-        super().__init__(space, centre, steps, False, reach)
+    def __init__(self, space: Space, centre: np.ndarray, steps: np.ndarray, reach: int) -> None:
+        super().__init__(space, centre, np.abs(steps), False, reach)
         self._ends = np.tile(centre, (2, 1))
-        self._ends[:, self._axes] = space.clip(centre + [[1], [-1]] * signs * steps)[:, self._axes]
+        self._ends[:, self._axes] = space.clip(centre + [[1], [-1]] * steps)[:, self._axes]
 
     def __len__(self) -> int:
         return 3 + len(self.neighbours) - self.skips_centre
 
     def __getitem__(self, rows: slice) -> np.ndarray:
-        return np.concatenate([self.centre[None], self._ends, self.neighbours])[self.skips_centre :][rows]
+        return np.concatenate([self.centre[None], self._ends, self.neighbours])[
+            self.skips_centre :
+        ][rows]
 
     def slopes(self, values: np.ndarray) -> np.ndarray:
         with np.errstate(all="ignore"):

@@ -9,9 +9,9 @@ from scipy.linalg import blas, lapack
 from ..storage import Savable
 from ..threads import one_thread
 from .cma_state import Distribution
-from asktell._p import P
 
 SURROGATE_LIMIT = 200
+_TRUSTED_AGREEMENT = 0.85
 _CROSS_TERMS_LIMIT = 25  # a fit with cross terms costs the sixth power of the dimension
 
 
@@ -21,7 +21,7 @@ class QuadraticModel(Savable):
     def __init__(self, dim: int, popsize: int) -> None:
         self._pairs = np.triu_indices(dim if dim <= _CROSS_TERMS_LIMIT else 0, 1)
         self._orders = (dim + 1, 2 * dim + 1, 2 * dim + 1 + len(self._pairs[0]))
-        self.capacity = max(int(P["size"] * self._orders[-1]), popsize)
+        self.capacity = max(2 * self._orders[-1], popsize)
         self.points, self.losses = np.empty((0, dim)), np.empty(0)
         self._coefficients: np.ndarray | None = None
 
@@ -52,14 +52,14 @@ class QuadraticModel(Savable):
         if count < 3:
             return None
         self._terms = max([self._orders[0], *(n for n in self._orders if count >= 1.1 * n)])
-        kept = min(count, max(int(P["trunc"] * count), int(1.1 * self._terms) + 1))
+        kept = min(count, max(int(0.75 * count), int(1.1 * self._terms) + 1))
         order = self.losses.argsort()[:kept]
         self._centre = self.points[order[0]]
         # Cross terms fit in any frame, and the search's own keeps the equations well conditioned.
         self._to_model = state.whitening(self._terms == self._orders[2] or not len(self._pairs[0]))
         with np.errstate(all="ignore"):
             features = self._features(np.concatenate([self.points, others]))
-            weights = P["w"] - np.arange(kept) * ((P["w"] - 1) / (kept - 1))
+            weights = 20 - np.arange(kept) * (19 / (kept - 1))
             design = features.take(order, 1)
             design *= weights
             gram = blas.dsyrk(1.0, design.T, 0.0, None, 1, 1)
@@ -140,10 +140,8 @@ class Screening(Savable):
         elif predicted is not None:
             self._predicted = predicted[recent:]
             agreement = _kendall_tau(model.losses[-recent:], predicted[:recent])
-            if agreement >= P["tau"]:
+            if agreement >= _TRUSTED_AGREEMENT:
                 return self._predicted
-            if agreement < P.get("hop", -2):
-                self._wanted = size
         return None
 
 
