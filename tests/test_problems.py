@@ -219,7 +219,7 @@ def test_late_results_do_not_corrupt_the_asynchronous_mode(variant):
         batch = running.pop(luck.integers(8))
         opt.tell(batch, [sphere(x) for x in batch])
         running.append(opt.ask(1))
-        if straggler and opt.result.value < 1e-3:
-            opt.tell(straggler, [1e-3])
+        if straggler and (opt.result.value < 1e-3 or not any(running)):
+            opt.tell(straggler, [sphere(straggler[0])])
             straggler = None
     assert opt.stop_reason == "target reached"

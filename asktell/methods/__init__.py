@@ -1,6 +1,7 @@
 """The registry of methods. Modules are imported on use, which keeps `import asktell` quick."""
 
 import importlib
+import os
 from typing import TYPE_CHECKING, Any
 
 from ..errors import unknown_name
@@ -38,3 +39,13 @@ def method_class(method: "str | type[Optimizer]") -> "type[Optimizer]":
 
 def create(method: "str | type[Optimizer]", first_argument: Any, **options: Any) -> "Optimizer":
     return method_class(method)(first_argument, **options)
+
+
+def load(path: str | os.PathLike[str]) -> "Optimizer":
+    """The optimizer that `opt.save(path)` wrote, exactly as it was. Runs no code from the file."""
+    from .. import storage
+    from ..optimizer import Optimizer
+
+    for name in METHODS:
+        method_class(name)  # a file can name only classes that are already imported
+    return storage.load(path, Optimizer)

@@ -35,9 +35,8 @@ class Distribution(Savable):
         self._sigma_memory = (mueff + 2) / (dim + mueff + 3)
         self._damping = 1 + 2 * max(0, math.sqrt((mueff - 1) / (dim + 1)) - 1) + self._sigma_memory
         path_memory = (4 + mueff / dim) / (dim + 4 + 2 * mueff / dim)  # (56)
-        self._memory = np.array([[self._sigma_memory], [path_memory]])
-        self._gain = np.sqrt(self._memory * (2 - self._memory) * mueff)
-        self._keep = 1 - self._memory
+        memory = np.repeat([[self._sigma_memory], [path_memory]], dim, axis=1)
+        self._keep, self._gain = 1 - memory, np.sqrt(memory * (2 - memory) * mueff)
         self._paths = np.zeros((2, dim))  # for sigma, in z; for the covariance, in y
         self._expected_length = math.sqrt(dim) * (1 - 1 / (4 * dim) + 1 / (21 * dim**2))
         self.generations = 0
@@ -60,8 +59,8 @@ class Distribution(Savable):
 
     @property
     def widest(self) -> float:
-        spread = self.spread
-        return spread.item(spread.argmax())
+        variances = self.scales * self.scales * self.form.variances()
+        return self.sigma * math.sqrt(variances.item(variances.argmax()))
 
     def covariance(self) -> np.ndarray | None:
         """Up to a factor; only the full form has one."""
@@ -99,7 +98,8 @@ class Distribution(Savable):
         rows = slice(self._next, self._next + self.popsize)
         self._next = rows.stop
         self._z, self._y, self._radii = self._all_z[rows], self._all_y[rows], self._all_radii[rows]
-        return self.mean + (self.sigma * self.scales) * self._y
+        self._reach = self.sigma * self.scales
+        return self.mean + self._reach * self._y
 
     @one_thread
     def _restock(self, rng: np.random.Generator) -> None:
@@ -114,29 +114,29 @@ class Distribution(Savable):
     def inject(self, rows: np.ndarray | slice, points: np.ndarray) -> np.ndarray:
         """Replace points of the last draw, and return them with long steps cut (Hansen 2011)."""
         dim = len(self.mean)
-        y = (points - self.mean) / (self.sigma * self.scales)
+        y = (points - self.mean) / self._reach
         z = self.form.whiten(y)
         length = np.sqrt(np.vecdot(z, z)) + 1e-100
         shrink = np.minimum(1, (math.sqrt(dim) + 2 * dim / (dim + 2)) / length)
         self._z, self._y, self._radii = self._z.copy(), self._y.copy(), self._radii.copy()
         self._z[rows], self._y[rows] = z * shrink[:, None], y * shrink[:, None]
         self._radii[rows] = dim / (length * shrink) ** 2
-        return self.mean + (self.sigma * self.scales) * self._y[rows]
+        return self.mean + self._reach * self._y[rows]
 
     def update(self, order: np.ndarray, ranked_weights: np.ndarray) -> None:
-        weights = np.empty_like(ranked_weights)
-        weights[:, order] = ranked_weights
-        good, bad = weights
-        z_shift, y_shift = shifts = np.array([good.dot(self._z), good.dot(self._y)])
+        weights = ranked_weights.take(order.argsort(), axis=1)
+        good, bad = weights[0], weights[1]
+        z_shift, y_shift = good.dot(self._z), good.dot(self._y)
         step = y_shift
         if self.rate < 1:  # in noise, the worse half says as much as the better
             step = self.rate * (good - bad / bad.sum()).dot(self._y) / 2
-        self.mean = self.mean + self.sigma * self.scales * step  # (42)
+        self.mean = self.mean + self._reach * step  # (42)
         self.generations += 1
 
         before = self._keep * self._paths
-        self._paths = before + self._gain * shifts  # (43), (45)
-        length = math.sqrt(self._paths[0].dot(self._paths[0])) / self._expected_length
+        self._paths = before + self._gain * np.array([z_shift, y_shift])  # (43), (45)
+        sigma_path = self._paths[0]
+        length = math.sqrt(sigma_path.dot(sigma_path)) / self._expected_length
         warm = math.sqrt(1 - (1 - self._sigma_memory) ** (2 * self.generations))
         racing = length > warm * (1.4 + 2 / (len(self.mean) + 1))
         if racing:  # h_sigma = 0: sigma is still growing, and the matrix should not do its work

@@ -58,7 +58,7 @@ class Full(Identity):
         self._fading = rank_one + rank_mu * total
         # Below 1 / (dim (c1 + cmu)) generations, negative weights cannot break positivity.
         self.stretch = max(
-            1, min(int(0.9 / (dim * (rank_one + rank_mu))), 2**21 // (dim * popsize))
+            1, min(int(0.99 / (dim * (rank_one + rank_mu))), 2**21 // (dim * popsize))
         )
         self._steps: list[np.ndarray] = []
         self._weights: list[np.ndarray] = []

@@ -51,8 +51,10 @@ class Population(Recipe):
         )
         span = signs * self._block_size
         wanted = range(start // span, (stop - 1) // span + 1)
-        blocks = self._cache = {number: self._block(number) for number in wanted}
-        for number, noise in blocks.items():  # not the attribute, which threads may replace
+        blocks = {number: self._block(number) for number in wanted}
+        if not blocks.keys() <= (self._cache or {}).keys():
+            self._cache = blocks
+        for number, noise in blocks.items():
             low, high = max(start, number * span), min(stop, (number + 1) * span)
             for side in range(signs):
                 first = low + (side - low) % signs

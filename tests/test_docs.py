@@ -1,0 +1,52 @@
+"""Every snippet and example runs, each page in a process and an empty folder of its own."""
+
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import asktell
+
+ROOT = Path(__file__).parent.parent
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+EXTRAS = "nevergrad|cma|cocoex|matplotlib|dask|distributed|optuna|sklearn|torch|imageio|pygame"
+COMMAND = "import shlex, subprocess, sys; subprocess.run([sys.executable, '-m', *shlex.split({!r})], check=True)"  # noqa: E501
+
+
+def run_script(script, folder):
+    done = subprocess.run([sys.executable, script], cwd=folder, capture_output=True, text=True)
+    missing = re.search(f"(?:No module named '|this needs )({EXTRAS})", done.stderr)
+    if done.returncode and missing:
+        pytest.skip(f"needs {missing[1]}")
+    assert done.returncode == 0, done.stderr[-3000:]
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_snippets_run_and_links_lead_somewhere(page, tmp_path):
+    text, steps = page.read_text(encoding="utf-8"), []
+    for language, block in re.findall(r"^```(\w*)\n(.*?)^```", text, re.MULTILINE | re.DOTALL):
+        if language == "python" and block.startswith("# file: "):
+            (tmp_path / block.split()[2]).write_text(block, encoding="utf-8")
+        elif language == "python":
+            steps.append(block)
+        elif language == "console":
+            commands = re.findall(r"^\$ (asktell .*)", block.replace("\\\n", " "), re.MULTILINE)
+            steps += [COMMAND.format(command) for command in commands]
+    for link in re.findall(r"\]\((?!http)([^)#]+)", text):
+        assert (page.parent / link).exists(), link
+    (tmp_path / "page.py").write_text("\n".join(steps), encoding="utf-8")
+    run_script("page.py", tmp_path)
+
+
+@pytest.mark.parametrize("example", sorted(ROOT.glob("examples/*.py")), ids=lambda path: path.name)
+def test_example_runs(example, tmp_path):
+    run_script(example, tmp_path)
+
+
+def test_the_reference_lists_every_public_name():
+    reference = (ROOT / "docs" / "api.md").read_text(encoding="utf-8")
+    for name in set(asktell.__all__) - {"adapters", "methods", "policies"}:
+        assert callable(getattr(asktell, name))
+        assert f"`{name}" in reference
