@@ -70,7 +70,8 @@ class Agent(storage.Savable):
                 f"the agent needs one observation like those it was trained on; got {observation!r}"
             ) from error
         action = self.policy.act(self.x, self.interface.normalized(rows)[0])
-        return self.interface.actions.decode(np.array([action]))[0]
+        decoded = self.interface.actions.decode(np.array([action]))[0]
+        return int(decoded) if isinstance(action, int) else np.asarray(decoded)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         storage.save(self, path)

@@ -14,7 +14,6 @@ from .scoring import EPISODES_TO_CONFIRM, Score
 _HIDDEN = (32, 32)
 _SCOUT_PARAMETERS = 400  # with more, CMA-ES needs too many episodes to be worth a try
 _SCOUT_OPENING, _PROMISING_OPENING = 2500, 20_000  # the scout's steps before the other's first
-_HEAD_START = 10_000  # the other's steps before the two are compared
 _CHECK_SHARE, _PROMISING_CHECK_SHARE = 0.1, 0.3  # of a learner's steps
 _FAILED_GENERATIONS = 10
 
@@ -69,7 +68,7 @@ class Contest(Savable):
     def advance(self, arena: Arena, target: float | None, limit: int) -> bool:
         """One generation, and a check if one is due; false if the steps ran out first."""
         longest = max(learner.episode_steps for learner in self.learners)
-        until = limit - int(min(limit / 5, 2 * arena.whole_waves(EPISODES_TO_CONFIRM) * longest))
+        until = limit - int(min(limit / 8, 2 * arena.whole_waves(EPISODES_TO_CONFIRM) * longest))
         learner = self._next_learner(target)
         before = learner.steps
         if not learner.advance(arena, self._rng, until):
@@ -77,7 +76,7 @@ class Contest(Savable):
         point = arena.steps, self.learners.index(learner), learner.levels[-1]
         self._curve = np.vstack([self._curve, point])
         scout = self.learners[-1]
-        if isinstance(scout, Scout) and learner is not scout and learner.steps > _HEAD_START:
+        if isinstance(scout, Scout) and learner is not scout:
             self._scout_allowance += (learner.steps - before) * scout.weight_against(learner)
         recent = learner.levels[-_FAILED_GENERATIONS:]
         if len(recent) == _FAILED_GENERATIONS and np.isnan(recent).all():

@@ -79,7 +79,7 @@ class SeparateLanes(Lanes):
     """Plain environments, made as they are needed. Without `make` there is only `first`."""
 
     def __init__(self, first: gymnasium.Env, make: Callable[[], Any] | None) -> None:
-        self._envs, self._make = [first], make
+        self._envs, self._steppers, self._make = [first], [_stepper(first)], make
         self.observation_space, self.action_space = first.observation_space, first.action_space
         self.threshold = getattr(first.unwrapped.spec, "reward_threshold", None)
         self.width = 32 if make else 1
@@ -99,13 +99,14 @@ class SeparateLanes(Lanes):
                     "call, or pass the environment itself"
                 )
             self._envs.append(env)
+            self._steppers.append(_stepper(env))
         return [env.reset(seed=int(seed))[0] for env, seed in zip(self._envs, seeds)]
 
     def step(self, lanes: list[int], actions: Any) -> Step:
         rewards: list[Any] = []
-        observations, ended, envs = [], {}, self._envs
+        observations, ended, steppers = [], {}, self._steppers
         for lane, action in zip(lanes, actions):
-            observation, reward, terminated, truncated, _ = envs[lane].step(action)
+            observation, reward, terminated, truncated, _ = steppers[lane](action)
             if terminated or truncated:
                 ended[len(rewards)] = bool(terminated)
             observations.append(observation)
@@ -116,6 +117,13 @@ class SeparateLanes(Lanes):
         if self._make:
             while self._envs:
                 self._envs.pop().close()
+
+
+def _stepper(env: Any) -> Callable[[Any], Any]:
+    """`env.step` without outer wrappers that only repeat our own order of calls and time limit."""
+    while type(env) in (gymnasium.wrappers.TimeLimit, gymnasium.wrappers.OrderEnforcing):
+        env = env.env
+    return env.step
 
 
 class VectorLanes(Lanes):

@@ -157,7 +157,9 @@ class ActionLayout(Savable):
     def decode(self, actions: np.ndarray) -> Any:
         """A sequence of what `env.step` takes, one for each row."""
         if isinstance(self.choices, int):
-            return (actions + self.offset if self.offset else actions).tolist()
+            return (actions + self.offset if self.offset else actions).astype(
+                self.dtype, copy=False
+            )
         if self.choices is None:
             values = np.minimum(
                 np.maximum(actions * self.radius + self.offset, self.low), self.high

@@ -17,6 +17,7 @@ from .rollout import Job
 
 _WARM_UP_EPISODES, _WARM_UP_STEPS = 4, 100
 _FIRST_HORIZON = 250
+_HEAD_START = 10_000  # the steps of the scout's rival before the two are compared
 _AVERAGING = 15  # generations after which a new iterate counts for half
 _PATIENCE = 10  # generations without a new best
 
@@ -140,13 +141,15 @@ class Scout(Learner):
 
         They grow with the time that the rival would need to catch up at its present pace.
         """
-        (level, _), (rivals_level, pace) = self.progress(), rival.progress()
-        if level == rivals_level:  # neither has found anything
-            return 0.5
-        lead = level - rivals_level
-        most = 0.5 if len(self.levels) < 2 else 1.0 if self.restarts else 4.0
-        if not lead > 0:
+        (level, own_pace), (rivals_level, pace) = self.progress(), rival.progress()
+        lead, noise = level - rivals_level, float(np.std(rival.levels[-10:]))
+        if np.ptp(rival.levels) == 0 and rival.best_return == rivals_level:  # it has seen no signal
+            return 6.0 if lead > 0 and not self.restarts else 0.5
+        if rival.steps < _HEAD_START:
+            return 0.0
+        if not lead > noise:
             return 0.1
+        most = 0.5 if len(self.levels) < 2 else 1.0 if self.restarts or own_pace < 0 else 4.0
         return min(max(lead / (6 * pace * rival.steps), 0.1), most) if pace > 0 else most
 
     def _tell(self, batch: Any, episodes: list[Trajectory], returns: np.ndarray) -> None:
@@ -159,9 +162,10 @@ class Scout(Learner):
         self.levels = np.append(self.levels, level)
         self._stalled = 0 if level > self._record + 0.01 * abs(level) else self._stalled + 1
         self._record = self._record if self._stalled else level
-        stopped = [len(episode) == self.horizon for episode in episodes]
-        tied = np.sum(returns[stopped] == self.best_return) > len(returns) / 4
-        tied &= self.best_return > self.levels[0]  # a tie at the top, not before any success
+        stopped, winner = returns[[len(e) == self.horizon for e in episodes]], episodes[order[-1]]
+        # A tie at the top, not one before any success.
+        tied = np.sum(stopped == self.best_return) > len(returns) / 4
+        tied &= self.best_return > self.levels[0]
         if self.horizon < self.max_steps and (tied or self._stalled >= _PATIENCE / 2):
             self.horizon = min(2 * self.horizon, self.max_steps)
             self._record, self._stalled = -math.inf, 0
@@ -169,6 +173,9 @@ class Scout(Learner):
             self.restarts += 1
             self.optimizer = self._create(self._seed, {})
             self._record, self._stalled = -math.inf, 0
+        elif len(stopped) > 1 and stopped.min() == stopped.max() < self.best_return:
+            # A race to a goal: there is little to learn from those far behind the winner.
+            self.horizon = min(max(3 * len(winner) // 2, _FIRST_HORIZON // 2), self.max_steps)
 
 
 def _tie_break(episode: Trajectory) -> float:

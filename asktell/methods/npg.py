@@ -48,11 +48,12 @@ class NaturalPolicyGradient(SurrogateMethod):
         curvature = float(direction @ old.fisher_product(direction))
         if not curvature > 0:
             return
-        move = direction.astype(float) * np.sqrt(2 * self.max_kl / curvature)
+        max_kl = self.max_kl * self._confidence(steps)
+        move = direction.astype(float) * np.sqrt(2 * max_kl / curvature)
         for _ in range(_BACKTRACKS):
             new = self._decide(self._mean + move, steps.inputs)
             weights = new.importance_weights(steps.actions, old_log_prob)
-            if old.kl(new) <= self.max_kl and (weights - 1) @ advantages > 0:
+            if old.kl(new) <= max_kl and (weights - 1) @ advantages > 0:
                 self._mean = self._mean + move
                 return
             move *= 0.8

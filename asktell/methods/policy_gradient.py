@@ -128,6 +128,10 @@ class SurrogateMethod(PolicyGradient):
         self._ascent = old.score(steps.actions, advantages / len(steps)).astype(float)
         self._improve(steps, old, log_prob, advantages)
 
+    def _confidence(self, steps: Steps) -> float:
+        """Below 1 if the episodes turned out shorter than planned, and so support less change."""
+        return 1.0 if self._fixed_episodes else min(len(steps) / (0.75 * _STEPS_A_GENERATION), 1.0)
+
     def _decide(self, x: np.ndarray, inputs: np.ndarray) -> Decisions:
         return Decisions(self.policy, x.astype(np.float32), inputs)
 

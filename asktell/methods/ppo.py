@@ -1,5 +1,6 @@
 """Proximal policy optimization (Schulman et al. 2017)."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -37,7 +38,7 @@ class PPO(SurrogateMethod):
         if self._step is None:
             return
         x = self._mean.copy()
-        for _ in range(self.epochs):
+        for _ in range(math.ceil(self.epochs * self._confidence(steps))):
             order = self._rng.permutation(len(steps))
             for chosen in np.array_split(order, min(self.minibatches, len(steps))):
                 new = self._decide(x, steps.inputs[chosen])

@@ -17,10 +17,10 @@ SECONDS = 1.0
 
 
 def bare_rate(name):
-    """Random actions, drawn beforehand; the environment has the same wrappers as ours."""
+    """Random actions, drawn beforehand, on an environment without its checker."""
     env = gymnasium.make(name, disable_env_checker=True)
     env.action_space.seed(0)
-    actions = [int(env.action_space.sample()) for _ in range(2000)]
+    actions = [env.action_space.sample() for _ in range(2000)]
     env.reset(seed=0)
     steps, start = 0, time.process_time()
     while time.process_time() - start < SECONDS:
