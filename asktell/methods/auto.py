@@ -19,7 +19,7 @@ from .stages import GlobalStage, LocalStage, ModelStage, ProbeStage, Stage, Stan
 
 PARTS = ("descent", "coordinate", "surrogate", "model", "local-restarts", "handover")
 _SMALL_BUDGET = 400
-_SURROGATE_PAYS_UP_TO = 60  # variables
+_SURROGATE_PAYS_UP_TO, _ACCELERATION_PAYS_UP_TO = 60, 100  # variables
 _LOCAL_SHARE = 0.25  # of CMA-ES's evaluations, and more once local restarts have won
 _POINTS_HANDED_ON = 500
 _SETTLED = "converged: further searches found nothing better"
@@ -157,12 +157,13 @@ class Auto(Optimizer):
     def _after_probe(self, probe: ProbeStage) -> None:
         self._probed, paused = True, probe.paused
         self._run(paused)
+        affordable = self.remaining >= 8 * self._space.dim
         if probe.noisy:
             self.noisy = True
             self._search_under_noise("the same point gave two values: it is noisy", self._mean)
         elif isinstance(paused, ModelStage):
             paused.part._remember(*self._handed_on())
-        elif probe.separable and "coordinate" not in self._without:
+        elif probe.separable and affordable and "coordinate" not in self._without:
             self._separable = True
             self._choose_next(paused, paused.ending or "")
         elif paused.ending:
@@ -277,6 +278,10 @@ class Auto(Optimizer):
             "noisy": self.noisy,
             "workers": self.workers,
         }
+        if self._space.dim > _ACCELERATION_PAYS_UP_TO:
+            # Learning all correlations takes many times their number in evaluations.
+            soon_over = self._limits.budget < 20 * self._space.dim**2
+            options |= {"accelerate": False, "covariance": "diagonal" if soon_over else "auto"}
         part = CMAES(self._space, surrogate=surrogate, seed=self._rng, **options)
         sigma = self._sigma0 if self._stage is None or self.noisy else self._scales()
         part._start(start, sigma, 2 ** min(self._global_runs, 8))

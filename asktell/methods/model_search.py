@@ -124,7 +124,8 @@ class ModelSearch(Optimizer):
             generation.points, generation.losses, violations(table, len(generation.losses))
         )
         factor = 0.97 ** len(generation.losses) if (before == self._mean).all() else 1.1
-        self._radius = min(1.0, self._radius * factor)
+        if not self.noisy:  # near samples would show nothing but noise
+            self._radius = min(1.0, self._radius * factor)
         if self._exhausted or self._radius < 1e-6:
             self._converge("converged: nothing near the best point is left to try")
 

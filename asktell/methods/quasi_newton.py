@@ -6,6 +6,7 @@ from ..arrays import Array
 from ..steps import StepRule
 from ..storage import Savable
 
+_PAIRS_KEPT = 20
 _MOST_NUMBERS = 2**22  # held by the inverse Hessian, which starts afresh beyond this
 
 
@@ -25,6 +26,7 @@ class InverseHessian(Savable):
     def __init__(self, diagonal: np.ndarray) -> None:
         self.diagonal = diagonal
         self._left = self._right = np.empty((0, len(diagonal)))
+        self._pairs: list[tuple[np.ndarray, np.ndarray]] = []
         self.updates = 0
 
     def times(self, vectors: np.ndarray) -> np.ndarray:
@@ -48,20 +50,37 @@ class InverseHessian(Savable):
             step, curvature = share * step + (1 - share) * image, 0.02 * expected
         if not (1e-200 < curvature < 1e200 and 1e-100 < expected / curvature < 1e100):
             return
-        # With exact line searches, BFGS soon shrinks an inverse that is too large, but is slow to
-        # grow a small one. So it starts far too large, and only ever scales up.
-        optimism = 1.0 if constrained else 1e6
-        ratio = curvature / expected
-        factor = max(1.0, ratio) if self.updates else optimism * ratio
-        self.scale(factor)
-        image = image * factor
+        if constrained or self.updates >= min(len(step), _PAIRS_KEPT):
+            self.scale(max(1.0 if self.updates else 0.0, curvature / expected))
+            self._apply(step, change)
+        else:
+            self._rebuild(step, change)
+        self.updates += 1
+
+    def _rebuild(self, step: np.ndarray, change: np.ndarray) -> None:
+        """Choose anew how flat the unexplored directions are taken to be, and replay the updates.
+
+        BFGS soon shrinks an inverse that is too large, but is slow to grow a small one. So the
+        more the curvatures seen so far differ, the flatter the guess. A wrong guess costs
+        up to an iteration for each variable, so it is bolder with few.
+        """
+        self._pairs.append((step, change))
+        flatness = [(s @ y) / (y * self.diagonal @ y + 1e-300) for s, y in self._pairs]
+        least = max(10, 1e5 / len(step) ** 3)
+        optimism = min(least * max(flatness) / min(flatness), 1e6)
+        self.diagonal = self.diagonal * (max(flatness) * optimism)
+        self._left = self._right = self._left[:0]
+        for pair in self._pairs:
+            self._apply(*pair)
+
+    def _apply(self, step: np.ndarray, change: np.ndarray) -> None:
+        image, curvature = self.times(change), float(step @ change)
         unit = step / curvature
         half = (curvature + float(change @ image)) / 2 * unit - image
         self._left = np.concatenate([self._left, [unit, half]])
         self._right = np.concatenate([self._right, [half, unit]])
         if len(self._left) > 2 * len(step):
             self._left, self._right = np.eye(len(step)), self._left.T @ self._right
-        self.updates += 1
 
 
 def constrained_step(

@@ -92,6 +92,7 @@ class LocalStage(Stage):
         super().__init__(part)
         self._polishes = polishes
         self._losses: list[float] = []
+        self._lowest = math.inf
         self.began_flat = False
 
     def can_pause(self) -> bool:
@@ -104,6 +105,7 @@ class LocalStage(Stage):
 
     def _give_up(self, generation: Generation, standing: Standing) -> str | None:
         part, losses = self.part, self._losses
+        self._lowest = min(self._lowest, generation.losses.item(generation.losses.argmin()))
         if part._searching:
             return None
         if part._known is None:
@@ -126,7 +128,7 @@ class LocalStage(Stage):
         ):
             self.misled = True
             return "its slopes are too steep for its range: it is rugged"
-        if len(losses) > 2 and 0 <= losses[-3] - loss < standing.lead_over(loss):
+        if len(losses) > 2 and 0 <= losses[-3] - loss < standing.lead_over(min(loss, self._lowest)):
             return "it converges to a worse point"
         window = 3 * (len(part._mean) + 3)
         if len(losses) > 3 * window:
@@ -200,7 +202,9 @@ class ProbeStage(Stage):
         self.noisy = 1e-9 * abs(self._loss) < abs(again - self._loss) < math.inf
         size = abs(other) + abs(first) + abs(second) + abs(again)
         additive = abs(other + again - first - second) < 1e-12 * size
-        self.separable = additive and other != again and generation.constraints is None
+        # If one half has no effect here, as in a maximum, the sum is kept by default.
+        both_matter = again not in (first, second) or (self._points.shape[1] == 1 and other != again)
+        self.separable = additive and both_matter and generation.constraints is None
 
     def step_size(self) -> None:
         return None
