@@ -185,7 +185,7 @@ class Auto(Optimizer):
             self._begin(Stage(part), "coordinate search", "the variables test as separable")
         elif isinstance(done, LocalStage) and done.began_flat and self._model_suits():
             self._model("the objective has plateaus and the budget is small")
-        elif won and not isinstance(done, LocalStage) and "descent" not in self._without:
+        elif won and not done.ended_at(self._standing) and "descent" not in self._without:
             self._local(f"it polishes the new best point ({ending})", self._mean, polishes=True)
         elif self._local_restart_is_due(done):
             self._local(f"another basin may be better ({ending})", self._fresh_start())
