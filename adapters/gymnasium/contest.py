@@ -7,9 +7,10 @@ import numpy as np
 
 from ...storage import Savable, make_generator
 from .arena import Arena
-from .learner import Learner, Scout
+from .learner import Learner
 from .player import Player, make_policy
 from .scoring import EPISODES_TO_CONFIRM, Score
+from .scout import Scout
 
 _HIDDEN = (32, 32)
 _SCOUT_PARAMETERS = 400  # with more, CMA-ES needs too many episodes to be worth a try
