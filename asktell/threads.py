@@ -1,5 +1,6 @@
 """Keeps BLAS on one thread for small matrices, where waking its pool costs more than it saves."""
 
+import sys
 from collections.abc import Callable
 from functools import cache, wraps
 from typing import Any, TypeVar, cast
@@ -10,7 +11,8 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 
 @cache
-def _threaded_libraries() -> list[Any]:
+def _threaded_libraries(scipy_is_loaded: bool) -> list[Any]:
+    """Cached for each argument, because SciPy brings a BLAS of its own."""
     libraries = ThreadpoolController().select(user_api="blas").lib_controllers
     return [library for library in libraries if library.get_num_threads() > 1]
 
@@ -21,7 +23,10 @@ def one_thread(function: F) -> F:
     @wraps(function)
     def limited(*args: Any) -> Any:
         # Not threadpool_limits: describing every library on each call costs more than a generation.
-        before = [(library, library.get_num_threads()) for library in _threaded_libraries()]
+        libraries = _threaded_libraries("scipy.linalg" in sys.modules)
+        if not libraries:
+            return function(*args)
+        before = [(library, library.get_num_threads()) for library in libraries]
         for library, _ in before:
             library.set_num_threads(1)
         try:

@@ -86,6 +86,7 @@ class Distribution(Savable):
             return self.form.inverse_factor() / (self.sigma * self.scales)
         return np.diag(1 / self.spread)
 
+    @one_thread
     def sample(self, count: int, rng: np.random.Generator) -> np.ndarray:
         """Points that take no part in the update."""
         z = rng.standard_normal((count, len(self.mean)))
@@ -111,6 +112,7 @@ class Distribution(Savable):
         self._all_radii = dim / np.vecdot(self._all_z, self._all_z)  # (46)
         self._next, self._stock = 0, count
 
+    @one_thread
     def inject(self, rows: np.ndarray | slice, points: np.ndarray) -> np.ndarray:
         """Replace points of the last draw, and return them with long steps cut (Hansen 2011)."""
         dim = len(self.mean)

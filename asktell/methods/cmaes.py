@@ -56,6 +56,11 @@ class CMAES(Optimizer):
     def popsize(self) -> int:
         return self._state.popsize
 
+    @property
+    def sigma(self) -> Any:
+        """The present standard deviation of each variable."""
+        return self._space.gradient(self._state.spread, self._mean, per_log=False)
+
     def _start(self, mean: np.ndarray, sigma: np.ndarray, growth: float) -> None:
         popsize = int(self._first_popsize * growth)
         self._state = Distribution(mean, sigma, popsize, self.covariance, self.accelerate)
@@ -131,7 +136,7 @@ class CMAES(Optimizer):
             state.update(order, weights)
             if self._walls is not None:
                 state.mean = self._walls.hold(state.mean)
-        elif not self._watch.seen_difference:
+        elif not self._watch.seen_difference and self._converged is None:
             state.rescale(1.3)  # a plateau: look farther
         if space.discrete is not None:
             state.rescale(np.maximum(1, least_spread(space, state.mean, len(order)) / state.spread))

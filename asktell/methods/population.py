@@ -11,6 +11,7 @@ from ..arrays import Array
 from ..batch import Recipe
 from ..ledger import Generation
 from ..optimizer import Optimizer
+from ..threads import one_thread
 from .convergence import Convergence
 from .sampling import least_spread
 
@@ -31,13 +32,14 @@ class Population(Recipe):
         self, mean: Array, sigma: Array, size: int, seed: int, antithetic: bool, orthogonal: bool
     ) -> None:
         self.mean, self.sigma = mean, sigma
-        self._size, self._seed, self._orthogonal = size, seed, orthogonal
+        self._size, self._seed = size, seed
         self.signs = 2 if antithetic else 1
         self.directions = math.ceil(size / self.signs)
         numbers = _BLOCK_NUMBERS["cpu" if str(mean.device) == "cpu" else "accelerator"]
         most = max(1, numbers // len(mean))
         # Directions in different sets are independent.
-        self.set_size = min(len(mean), most, _LARGEST_ORTHOGONAL_SET) if orthogonal else 1
+        affordable = min(_LARGEST_ORTHOGONAL_SET, max(1, _BLOCK_NUMBERS["cpu"] // len(mean)))
+        self.set_size = min(len(mean), affordable) if orthogonal else 1
         self._block_size = most - most % self.set_size
 
     def __len__(self) -> int:
@@ -83,6 +85,7 @@ class Population(Recipe):
         return noise
 
 
+@one_thread
 def _orthogonalize(sets: Array) -> None:
     """Gram-Schmidt within each set. Rows keep their own lengths, so each is still N(0, I)."""
     xp = arrays.namespace(sets)

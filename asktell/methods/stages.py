@@ -210,7 +210,9 @@ class ProbeStage(Stage):
         size = abs(other) + abs(first) + abs(second) + abs(again)
         additive = abs(other + again - first - second) < 1e-12 * size
         # If one half has no effect here, as in a maximum, the sum is kept by default.
-        both_matter = again not in (first, second) or (self._points.shape[1] == 1 and other != again)
+        both_matter = again not in (first, second) or (
+            self._points.shape[1] == 1 and other != again
+        )
         self.separable = additive and both_matter and generation.constraints is None
 
     def step_size(self) -> None:
