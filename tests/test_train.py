@@ -158,3 +158,15 @@ def test_an_agent_from_the_first_release_still_plays():
     assert evaluate(agent, episodes=5, seed=0).mean >= 475
     with pytest.raises(ValueError, match="observations"):
         evaluate(agent, "Acrobot-v1")
+
+
+def test_a_dask_cluster_gives_the_serial_result():
+    distributed = pytest.importorskip("distributed")
+    options = {"host": "127.0.0.1", "dashboard_address": None, "threads_per_worker": 2}
+    options["scheduler_kwargs"] = {"dashboard": False, "dashboard_address": "127.0.0.1:0"}
+    run = functools.partial(train, "CartPole-v1", max_steps=50, **QUICK)
+    with (
+        distributed.LocalCluster(n_workers=1, **options) as cluster,
+        distributed.Client(cluster) as client,
+    ):
+        assert same_run(run(executor=client), run())

@@ -1,6 +1,5 @@
 """The state of a training run: which learner plays next, and when its agent is checked."""
 
-import math
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,6 +15,7 @@ _HIDDEN = (32, 32)
 _SCOUT_PARAMETERS = 400  # with more, CMA-ES needs too many episodes to be worth a try
 _SCOUT_OPENING, _PROMISING_OPENING = 2500, 20_000  # the scout's steps before the other's first
 _CHECK_SHARE, _PROMISING_CHECK_SHARE = 0.1, 0.3  # of a learner's steps
+_CHEAP_SHARE = 0.02  # of all steps: short episodes get a more precise final score for this
 _FAILED_GENERATIONS = 10
 
 
@@ -45,6 +45,8 @@ class Contest(Savable):
         suited = "npg" if interface.actions.choices is None else "ppo"
         main = suited if method == "auto" else method
         layers = hidden if hidden is not None else _HIDDEN if main in ("npg", "ppo") else ()
+        if method == "auto" and interface.observations.states and suited == "ppo":
+            options = {"entropy": 0.1}  # a table cannot generalize, so it must keep exploring
         self.learners = [Learner(main, interface, layers, main_seed, options)]
         small = make_policy(interface, ()).x0.size <= _SCOUT_PARAMETERS
         wants_network = hidden is not None and np.size(hidden)
@@ -69,7 +71,8 @@ class Contest(Savable):
     def advance(self, arena: Arena, target: float | None, limit: int) -> bool:
         """One generation, and a check if one is due; false if the steps ran out first."""
         longest = max(learner.episode_steps for learner in self.learners)
-        until = limit - int(min(limit / 8, 2 * arena.whole_waves(EPISODES_TO_CONFIRM) * longest))
+        reserve = max(2 * arena.whole_waves(EPISODES_TO_CONFIRM) * longest, limit * _CHEAP_SHARE)
+        until = limit - int(min(reserve, limit / 8))
         learner = self._next_learner(target)
         before = learner.steps
         if not learner.advance(arena, self._rng, until):
@@ -132,6 +135,8 @@ class Contest(Savable):
         chosen = max(scores, key=lambda score: score.rank)
         fresh = Score(chosen.agent, chosen.method)
         fresh.extend(EPISODES_TO_CONFIRM, arena, self._rng, limit)
-        if fresh.returns or math.isfinite(chosen.rank):
-            return fresh if fresh.returns else chosen
-        return self.best or chosen
+        if fresh.returns:
+            affordable = int(arena.steps * _CHEAP_SHARE / fresh.steps * len(fresh.returns))
+            fresh.extend(min(affordable, 1000), arena, self._rng, limit)
+            return fresh
+        return chosen if chosen.returns else self.best or chosen

@@ -31,7 +31,7 @@ class Scout(Learner):
     def _create(self, seed: int, options: dict[str, Any]) -> Any:
         # Biases start small: without them a policy treats mirrored situations alike.
         sigma = np.ones(self.policy.x0.size)
-        sigma[-self.policy.distribution.width :] = 0.1 if self.restarts % 2 == 0 else 1
+        sigma[-self.policy.distribution.width :] = 0.01 if self.restarts % 2 == 0 else 1
         popsize = (4 + int(3 * math.log(sigma.size))) * 2 ** min(self.restarts // 2, 2)
         popsize = math.ceil(popsize / self._wave) * self._wave
         seed += self.restarts
@@ -49,12 +49,12 @@ class Scout(Learner):
             return 6.0 if lead > 0 and not self.restarts else 0.5
         if rival.steps < _HEAD_START:
             return 0.0
-        if len(self.levels) < 3:  # too early to judge
-            return 0.7
+        if len(self.levels) < 5:  # too early to judge
+            return 2.0
         if not lead > noise:
-            return 0.1
+            return 0.4 if lead > -noise else 0.1
         most = 1.0 if self.restarts else 2.0 if own_pace < 0 else 4.0
-        return min(max(lead / (6 * pace * rival.steps), 0.1), most) if pace > 0 else most
+        return min(max(lead / (4 * pace * rival.steps), 0.1), most) if pace > 0 else most
 
     def _tell(self, batch: Any, episodes: list[Trajectory], returns: np.ndarray) -> None:
         order = np.lexsort(np.array([list(map(_tie_break, episodes)), returns]))
