@@ -129,7 +129,10 @@ class Contest(Savable):
         if self.best is not None:
             scores.insert(0, Score(self.best.agent, self.best.method))
         half = (arena.steps + limit) // 2
-        for episodes in (1, 2, 4, 7):
+        cheap = arena.steps * _CHEAP_SHARE / 4
+        for episodes in (1, 2, 4, 8, 16, 32, 64, 128, 256, 512):
+            if episodes > 8 and sum(score.steps for score in scores) > cheap:
+                break
             for score in scores:
                 score.extend(episodes, arena, self._rng, half)
         chosen = max(scores, key=lambda score: score.rank)
