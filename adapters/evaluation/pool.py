@@ -46,6 +46,9 @@ class _Borrowed:
     def may_be_blameless(self, error: BaseException) -> bool:
         return True  # Dask suspects every task that a dead worker held
 
+    def rescue(self) -> None:
+        """Nothing: the executor answers for its own tasks."""
+
     def close(self) -> None:
         """Nothing: the executor outlives the run."""
 
@@ -137,6 +140,7 @@ class Pool:
             try:
                 future = self._finished.get(timeout=_RECOUNT_SECONDS)
             except queue.Empty:
+                self._backend.rescue()
                 continue
             slot, task = self._running.pop(future)
             self._free.append(slot)

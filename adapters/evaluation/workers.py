@@ -73,6 +73,10 @@ class Processes:
     def submit(self, slot: int, args: Any, timeout: float | None) -> Future[Any]:
         return self._workers[slot].submit(args, timeout)
 
+    def rescue(self) -> None:
+        for worker in self._workers:
+            worker.fail_stranded_task()
+
     def loss(self, error: BaseException) -> str | None:
         if isinstance(error, futures.TimeoutError):
             return "timed out"
@@ -104,7 +108,7 @@ class _Worker:
         self._pool = pebble.ProcessPool(
             1, initializer=_prepare, initargs=self._arguments, context=_CONTEXT
         )
-        self._started = self._pool.schedule(os.getpid)
+        self._started = self._latest = self._pool.schedule(os.getpid)
 
     def wait_until_ready(self) -> None:
         try:
@@ -116,12 +120,23 @@ class _Worker:
             ) from error
 
     def submit(self, args: Any, timeout: float | None) -> Future[Any]:
-        if not self._pool.active:
+        # A process that was killed may have held its pool's locks, so that pool is not used again.
+        if not self._pool.active or isinstance(self._latest.exception(), pebble.ProcessExpired):
             self.stop()
             self.join()
             self._start()
             self.wait_until_ready()
-        return self._pool.schedule(run_task, args, timeout=timeout)
+        try:
+            self._latest = self._pool.schedule(run_task, args, timeout=timeout)
+        except RuntimeError:  # it broke just now
+            return self.submit(args, timeout)
+        return self._latest
+
+    def fail_stranded_task(self) -> None:
+        """pebble never answers a task that was queued just as its pool broke."""
+        if not self._pool.active:
+            with contextlib.suppress(futures.InvalidStateError):  # it was answered after all
+                self._latest.set_exception(BrokenExecutor("the worker died while idle"))
 
     def stop(self) -> None:
         self._pool.stop()
