@@ -185,7 +185,7 @@ class Auto(Optimizer):
             self._begin(Stage(part), "coordinate search", "the variables test as separable")
         elif isinstance(done, LocalStage) and done.began_flat and self._model_suits():
             self._model("the objective has plateaus and the budget is small")
-        elif won and not done.ended_at(self._standing) and "descent" not in self._without:
+        elif won and not isinstance(done, LocalStage) and "descent" not in self._without:
             self._local(f"it polishes the new best point ({ending})", self._mean, polishes=True)
         elif self._local_restart_is_due(done):
             self._local(f"another basin may be better ({ending})", self._fresh_start())
@@ -283,8 +283,11 @@ class Auto(Optimizer):
             soon_over = self._limits.budget < 20 * self._space.dim**2
             options |= {"accelerate": False, "covariance": "diagonal" if soon_over else "auto"}
         part = CMAES(self._space, surrogate=surrogate, seed=self._rng, **options)
-        sigma = self._sigma0 if self._stage is None or self.noisy else self._scales()
-        part._start(start, sigma, 2 ** min(self._global_runs, 8))
+        sigma, growth = self._sigma0, 2.0 ** min(self._global_runs, 8)
+        if self._stage is not None and not self.noisy:
+            # Where descent failed, samples from all over the box rank at random and teach nothing.
+            sigma, growth = np.where(self._space.boxed, 0.4, 1) * self._scales(), 1.5 * growth
+        part._start(start, sigma, growth)
         part._remember(*self._handed_on())
         if self._shape is not None and "handover" not in self._without:
             part._state.assume(self._shape)

@@ -73,10 +73,6 @@ class Stage(Savable):
     def _give_up(self, generation: Generation, standing: Standing) -> str | None:
         return None
 
-    def ended_at(self, standing: Standing) -> bool:
-        """Whether descent has already been tried from the best point, or is known not to help."""
-        return False
-
     def can_pause(self) -> bool:
         """Whether this is a good moment to test for noise."""
         return self._generations >= 2
@@ -98,9 +94,6 @@ class LocalStage(Stage):
         self._losses: list[float] = []
         self._lowest = math.inf
         self.began_flat = False
-
-    def ended_at(self, standing: Standing) -> bool:
-        return self.misled or self._polishes or not standing.lead_over(self._lowest) > 0
 
     def can_pause(self) -> bool:
         return self.part._iterations > 0 and not self.part._searching
