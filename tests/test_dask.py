@@ -1,6 +1,7 @@
 import math
 import os
 import signal
+import time
 
 import numpy as np
 import pytest
@@ -74,6 +75,13 @@ def test_a_candidate_that_kills_every_worker_is_one_failure(client, sphere):
     minimize(lambda x: seen.append(x[0]) or sphere(x), [0, 0], **OPTIONS)
     fatal = seen[7]
     options = {"executor": client, **OPTIONS}
-    result = minimize(lambda x: os._exit(1) if x[0] == fatal else sphere(x), [0, 0], **options)
+
+    def kills(x):
+        if x[0] == fatal:
+            time.sleep(1)  # Dask does not replace a worker that dies while it is still starting
+            os._exit(1)
+        return sphere(x)
+
+    result = minimize(kills, [0, 0], **options)
     expected = minimize(lambda x: math.nan if x[0] == fatal else sphere(x), [0, 0], **OPTIONS)
     assert (result.failures, result.history) == (1, expected.history)

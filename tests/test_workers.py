@@ -270,3 +270,13 @@ def test_a_timeout_ends_the_simulator_too_and_loses_no_output(tmp_path):
         """,
     )
     assert done.stdout == "started\n1\n"
+
+
+def test_a_crash_among_quick_evaluations_is_still_one_failure():
+    seen, options = [], {"method": "cmaes", "popsize": 12, "budget": 60, "seed": 0}
+    minimize(lambda x: seen.append(x[0]) or sphere(x), [0, 0], **options)
+    crashed = minimize(
+        lambda x: os._exit(1) if x[0] == seen[27] else sphere(x), [0, 0], workers=2, **options
+    )
+    expected = minimize(lambda x: np.nan if x[0] == seen[27] else sphere(x), [0, 0], **options)
+    assert (crashed.failures, crashed.history) == (1, expected.history)

@@ -13,6 +13,9 @@ from ..function import Evaluated, FunctionSource
 from .parcel import Parcel
 from .pool import Pool, WorkerLost
 
+# A message to a worker costs about a millisecond, so quick evaluations travel together.
+_BUNDLE_SECONDS = 0.06
+
 
 def _evaluate(
     source: FunctionSource, origin: Origin, _method: Any, runs: Any, recipe: Any = None
@@ -42,10 +45,17 @@ class Evaluator:
         function = functools.partial(_evaluate, source, opt.pending.origin, method)
         self.pool = Pool(function, workers, executor, timeout)
         self._recipe: Parcel | None = None
+        self._may_bundle = timeout is None and executor is None and not self.pool.is_serial
+        self._longest = 0.0  # seconds for one evaluation
 
-    def stream(self, batch: Batch, deadline: float) -> Iterator[tuple[Batch, Evaluated]]:
-        """`batch` in the smallest pieces that the function allows. None starts after `deadline`."""
-        size = math.ceil(len(batch) / self.pool.workers) if self.source.vectorized else 1
+    def stream(
+        self, batch: Batch, deadline: float, one_by_one: bool
+    ) -> Iterator[tuple[Batch, Evaluated]]:
+        """`batch` in pieces, none of which starts after `deadline`."""
+        size = math.ceil(len(batch) / self.pool.workers)
+        if not self.source.vectorized:
+            bundle = self._may_bundle and self._longest and not one_by_one and deadline == math.inf
+            size = min(size, max(1, int(_BUNDLE_SECONDS / self._longest))) if bundle else 1
         for start in range(0, len(batch), size or 1):
             if start and time.monotonic() > deadline:
                 break
@@ -75,7 +85,9 @@ class Evaluator:
         while True:
             piece, reply = self.pool.collect()
             if not isinstance(reply, WorkerLost):
+                self._longest = max(self._longest, reply.seconds / len(piece))
                 return piece, reply
+            self._may_bundle = False  # a lost bundle has to be evaluated again
             if len(piece) == 1:
                 return piece, Evaluated.failed(str(reply))
             for position in range(len(piece)):  # to find the candidate that is to blame

@@ -56,7 +56,8 @@ class Run:
         parts, rest = dict(known), batch
         if known:
             rest = batch[[i for i, candidate in enumerate(batch.ids) if candidate not in known]]
-        for piece, evaluated in self._evaluator.stream(rest, self._deadline):
+        one_by_one = self._journal is not None
+        for piece, evaluated in self._evaluator.stream(rest, self._deadline, one_by_one):
             self._finished(piece, evaluated)
             draw, start, _ = piece.runs[0]
             parts[draw.key + start] = evaluated

@@ -17,7 +17,7 @@ from .finite_difference import FiniteDifference
 from .model_search import MODEL_LIMIT, ModelSearch
 from .stages import GlobalStage, LocalStage, ModelStage, ProbeStage, Stage, Standing
 
-PARTS = ("descent", "coordinate", "surrogate", "model", "local-restarts", "handover")
+PARTS = ("descent", "coordinate", "surrogate", "model", "multistart", "handover")
 _SMALL_BUDGET = 400
 _SURROGATE_PAYS_UP_TO, _ACCELERATION_PAYS_UP_TO = 60, 100  # variables
 _LOCAL_SHARE = 0.25  # of CMA-ES's evaluations, and more once local restarts have won
@@ -208,7 +208,7 @@ class Auto(Optimizer):
     def _local_restart_is_due(self, done: Stage) -> bool:
         if done.misled or self._standing.loss == math.inf:
             return False
-        if "descent" in self._without or "local-restarts" in self._without:
+        if "descent" in self._without or "multistart" in self._without:
             return False
         share = _LOCAL_SHARE * (1 + min(self._local_wins, 3) / 2)
         return self._local_spent < share * self._global_spent

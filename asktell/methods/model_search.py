@@ -34,8 +34,10 @@ class ModelSearch(Optimizer):
         self.workers = check_count("workers", workers)
         self._points, self._losses, self._excess = np.empty((0, dim)), np.empty(0), np.empty(0)
         self._process = GaussianProcess(dim)
-        self._radius = 1.0
-        self._exhausted = False
+        self._start(self._mean, self._sigma0, 1)
+
+    def _start(self, mean: np.ndarray, sigma: np.ndarray, growth: float) -> None:
+        self._mean, self._radius, self._exhausted = mean, 1.0, False
 
     def _propose(self) -> np.ndarray:
         space = self._space
