@@ -52,14 +52,18 @@ class Evaluator:
         self, batch: Batch, deadline: float, one_by_one: bool
     ) -> Iterator[tuple[Batch, Evaluated]]:
         """`batch` in pieces, none of which starts after `deadline`."""
-        size = math.ceil(len(batch) / self.pool.workers)
-        if not self.source.vectorized:
-            bundle = self._may_bundle and self._longest and not one_by_one and deadline == math.inf
-            size = min(size, max(1, int(_BUNDLE_SECONDS / self._longest))) if bundle else 1
-        for start in range(0, len(batch), size or 1):
-            if start and time.monotonic() > deadline:
+        count, workers = len(batch), self.pool.workers
+        pieces = workers if self.source.vectorized else count
+        if self._may_bundle and self._longest and not one_by_one and deadline == math.inf:
+            rounds = math.ceil(count / workers * self._longest / _BUNDLE_SECONDS)
+            pieces = min(pieces, workers * rounds)
+        pieces = min(pieces, count)
+        size, larger = divmod(count, pieces or 1)  # the larger ones first, so workers end together
+        for i in range(pieces):
+            if i and time.monotonic() > deadline:
                 break
-            piece = batch if size == len(batch) else batch[start : start + size]
+            start = i * size + min(i, larger)
+            piece = batch if pieces == 1 else batch[start : start + size + (i < larger)]
             if self.pool.is_serial:
                 yield piece, self.source.evaluate(piece)
                 continue

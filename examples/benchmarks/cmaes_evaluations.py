@@ -64,7 +64,7 @@ def main():
     surrogate = parser.parse_args().surrogate
     threadpool_limits(1)
     rows = []
-    for dim, seeds in {2: 21, 10: 7}.items() if surrogate else {2: 51, 10: 15, 40: 5}.items():
+    for dim, seeds in {2: 21, 10: 7}.items() if surrogate else {2: 51, 10: 51, 40: 5}.items():
         for name, f in functions(dim).items():
             own, peer = (measure(run, f, dim, seeds, surrogate) for run in (ours, pycma))
             ratio = own[0] / peer[0]
