@@ -76,5 +76,5 @@ if __name__ == "__main__":
     for env in args.envs:
         name, _, target = env.partition("=")
         goal = float(target) if target else sb3_peers.TARGETS.get(name)
-        # Seeds that played no part in choosing the defaults.
+        # Other seeds than those that the defaults were tuned on.
         measure(name, goal, range(100, 100 + args.seeds), args.steps)
