@@ -53,9 +53,15 @@ class NoisyEstimate(Savable):
                 distances = ((points[feasible] - points.mean(0)) ** 2).sum(1)
                 self.anchor = points[feasible][distances.argmin()]
 
-    def verdict(self, row: Array) -> Verdict:
-        now = self.measured or Verdict(row, self._mean, error=math.sqrt(self._variance))
-        return self.kept if self.kept is not None and self.kept.loss < now.loss else now
+    def verdict(self, row: Array, unfinished: Entry | None = None) -> Verdict:
+        """The value of `row`. Until a generation is complete, what is told of one has to do."""
+        mean, variance = self._mean, self._variance
+        if math.isnan(mean) and unfinished is not None and self.kept is None:
+            told = unfinished.losses[np.frombuffer(unfinished.told, dtype=bool)]
+            if np.isfinite(told).any():
+                mean, variance = _moments(told[np.isfinite(told)])
+        now = self.measured or Verdict(row, mean, error=math.sqrt(variance))
+        return now if self.kept is None or now.loss <= self.kept.loss else self.kept
 
     def repeats_wanted(
         self, asked: int, budget: float, next_size: int, goal: float | None, converged: bool

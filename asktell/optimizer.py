@@ -237,7 +237,8 @@ class Optimizer(Method):
     def _verdict(self) -> Verdict:
         if not self.noisy or self._record.best.violation:
             return self._record.best
-        return self._noise.verdict(self._space.rows(self._recommended_point()[None])[0])
+        row = self._space.rows(self._recommended_point()[None])[0]
+        return self._noise.verdict(row, self._open)
 
     def _notice_empty_tell(self) -> None:
         self._empty_tells += 1

@@ -223,3 +223,12 @@ def test_late_results_do_not_corrupt_the_asynchronous_mode(variant):
             opt.tell(straggler, [sphere(straggler[0])])
             straggler = None
     assert opt.stop_reason == "target reached"
+
+
+def test_a_noisy_run_has_a_value_from_its_first_results_and_across_restarts():
+    opt = make("cmaes", noisy=True, restarts=2)
+    opt.tell(opt.ask(2), [1.0, 3.0])
+    assert opt.result.value == 2
+    while not opt.stop_reason:
+        assert run(opt, lambda x: 2.0, generations=1).value == pytest.approx(2)
+    assert len(opt.result.notes) == 2

@@ -179,7 +179,7 @@ def _spread(column: str, cells: list[Any]) -> dict[str, Any]:
 
 def _connected(file: Path, mode: str, wait: float = 5.0) -> contextlib.closing[sqlite3.Connection]:
     uri = f"{file.as_uri()}?mode={mode}"
-    return contextlib.closing(sqlite3.connect(uri, wait, isolation_level=None, uri=True))
+    return contextlib.closing(sqlite3.connect(uri, timeout=wait, isolation_level=None, uri=True))
 
 
 @contextlib.contextmanager

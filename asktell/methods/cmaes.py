@@ -155,7 +155,7 @@ class CMAES(Optimizer):
         if self._walls is None:
             return 1.0
         widest = np.maximum((self._space.high - self._space.low) / 3, self._sigma0)
-        return np.minimum(1, widest / self._state.spread)
+        return 1 / np.maximum(1, self._state.spread / widest)
 
     def _centre_changed_integers(self, points: np.ndarray, parents: np.ndarray) -> None:
         """A sample that just crosses into a better whole number pulls the mean all the way."""
