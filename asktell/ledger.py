@@ -6,7 +6,7 @@ import numpy as np
 
 from .arrays import Array, namespace
 from .batch import Batch, Draw, Origin
-from .result import best_index
+from .result import best_of
 from .storage import Savable
 
 
@@ -29,9 +29,8 @@ class Generation(Savable):
         head.constraints = None if self.constraints is None else self.constraints[:count]
         return head
 
-    def best(self) -> int:
-        """The index of the best: feasible before infeasible, failures last."""
-        return best_index(self.losses, self.constraints)
+    def best(self) -> tuple[int, float]:
+        return best_of(self.losses, self.constraints)
 
 
 class Entry(Generation):

@@ -331,7 +331,7 @@ class Optimizer(Method):
             if self._earlier is not None:
                 self._remember(*self._earlier)
             self._remember(guesses.points, guesses.losses)
-            self._start(guesses.points[guesses.best()], self._sigma0, 1)
+            self._start(guesses.points[guesses.best()[0]], self._sigma0, 1)
         self._earlier = None
 
     def _after_convergence(self) -> None:

@@ -69,15 +69,11 @@ class Record(Savable):
     def add(self, draw: Draw, start: int, losses: np.ndarray, constraints: Any) -> int:
         """Count consecutive candidates of `draw`, and return how many failed."""
         self.evaluations += len(losses)
-        i = int(losses.argmin())  # a NaN, if there is one
-        failures, violation = 0, 0.0
-        if constraints is not None or math.isnan(losses[i]):
-            failures = int(np.isnan(losses).sum())
-            self.failures += failures
-            if failures == len(losses):
-                return failures
-            i = best_index(losses, constraints)
-            violation = float(violations(constraints, len(losses))[i])
+        failures = int(np.count_nonzero(np.isnan(losses)))
+        self.failures += failures
+        if failures == len(losses):
+            return failures
+        i, violation = best_of(losses, constraints)
         # The id settles ties, so that the order of telling does not.
         rank = (violation, float(losses[i]), draw.key + start + i)
         if rank < self._rank:
@@ -111,5 +107,11 @@ def violations(constraints: np.ndarray | None, count: int) -> np.ndarray:
     return np.zeros(count) if constraints is None else np.maximum(constraints, 0).sum(axis=1)
 
 
-def best_index(losses: np.ndarray, constraints: np.ndarray | None) -> int:
-    return int(np.lexsort((losses, violations(constraints, len(losses)), np.isnan(losses)))[0])
+def best_of(losses: np.ndarray, constraints: np.ndarray | None) -> tuple[int, float]:
+    """The best candidate's index and violation: feasible before infeasible, failures last."""
+    i = int(losses.argmin())  # a NaN, if there is one
+    if constraints is None and not math.isnan(losses[i]):
+        return i, 0.0
+    excess = violations(constraints, len(losses))
+    i = int(np.lexsort((losses, excess, np.isnan(losses)))[0])
+    return i, float(excess[i])

@@ -46,7 +46,7 @@ class Auto(Optimizer):
         self._standing = Standing(self._mean)
         self._local_spent = self._global_spent = 0
         self._local_wins = self._global_runs = self._fruitless = 0
-        self._probed = self._separable = self._told_episodes = False
+        self._probed = self._told_episodes = False
         self._known = np.empty((0, self._space.dim)), np.empty(0)
         self._shape: np.ndarray | None = None
         self._stage_size = 0
@@ -113,7 +113,7 @@ class Auto(Optimizer):
         assert stage is not None
         if self._told_episodes:
             self._told_episodes = False
-            self._search_under_noise("episodes are noisy", self._mean)
+            self._search_under_noise("episodes are noisy")
             return
         if self._standing.see(generation):
             self._mean = self._standing.point
@@ -137,7 +137,7 @@ class Auto(Optimizer):
     def _first_stage(self) -> Stage:
         space = self._space
         if self.noisy:
-            return self._search_under_noise("the objective is noisy", self._mean)
+            return self._search_under_noise("the objective is noisy")
         if self._begins_with_descent():
             return self._local("it is the quickest where the objective is smooth", self._mean)
         if space.discrete is None:
@@ -160,16 +160,15 @@ class Auto(Optimizer):
         affordable = self.remaining >= 8 * self._space.dim
         if probe.noisy:
             self.noisy = True
-            self._search_under_noise("the same point gave two values: it is noisy", self._mean)
+            self._search_under_noise("the same point gave two values: it is noisy")
         elif isinstance(paused, ModelStage):
             paused.part._remember(*self._handed_on())
         elif probe.separable and affordable and "coordinate" not in self._without:
-            self._separable = True
-            self._choose_next(paused, paused.ending or "")
+            self._choose_next(paused, paused.ending or "", separable=True)
         elif paused.ending:
             self._choose_next(paused, paused.ending)
 
-    def _choose_next(self, done: Stage, ending: str) -> None:
+    def _choose_next(self, done: Stage, ending: str, separable: bool = False) -> None:
         if self._converged:
             return
         won = self._standing.improved_since(done.rank_before)
@@ -178,8 +177,7 @@ class Auto(Optimizer):
             self._converge(ending)
         elif self._limits.budget == math.inf and self._fruitless >= 2:
             self._converge(_SETTLED)
-        elif self._separable:
-            self._separable = False
+        elif separable:
             part = CoordinateSearch(self._space, seed=self._rng)
             part._start(self._mean, self._scales(), 1)
             self._begin(Stage(part), "coordinate search", "the variables test as separable")
@@ -295,9 +293,9 @@ class Auto(Optimizer):
         name = f"{'surrogate ' * surrogate}CMA-ES with population {part.popsize}"
         return self._begin(GlobalStage(part), name, why)
 
-    def _search_under_noise(self, why: str, start: np.ndarray) -> Stage:
+    def _search_under_noise(self, why: str) -> Stage:
         self._global_runs, self._shape = 0, None
         if self._model_suits() and not self._takes_episodes:
             return self._model(f"{why}, and the budget is small")
         self._seed_group = CMAES._seed_group
-        return self._global(why, start)
+        return self._global(why, self._mean)

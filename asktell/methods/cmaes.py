@@ -111,8 +111,7 @@ class CMAES(Optimizer):
 
     def _remember(self, points: np.ndarray, losses: np.ndarray) -> None:
         if self._model is not None:
-            worst_first = losses.argsort()[::-1]
-            self._model.add(points[worst_first], losses[worst_first])
+            self._model.add(points, losses)
 
     def _update(self, generation: Generation) -> None:
         screening, losses = self._screening, generation.losses

@@ -6,7 +6,7 @@ import numpy as np
 
 from ..errors import check_choice, check_count
 from ..ledger import Generation
-from ..result import best_index
+from ..result import best_of
 from ..steps import Normalized, StepRule, read_step
 from .descent import Descent
 from .gradient import GradientMethod
@@ -162,7 +162,7 @@ class FiniteDifference(GradientMethod):
     def _try_neighbours(self, stencil: Stencil, values: np.ndarray) -> np.ndarray:
         """Move to the best neighbour. Whole numbers reach farther while that succeeds."""
         options = np.concatenate([values[:1], values[-len(stencil.neighbours) :]])
-        i = best_index(options[:, 0], options[:, 1:])
+        i, _ = best_of(options[:, 0], options[:, 1:])
         self._jumped = i > 0 or self._reach > 1
         if i:
             self._mean = stencil.neighbours[i - 1]

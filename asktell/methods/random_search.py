@@ -7,7 +7,6 @@ import numpy as np
 from ..errors import check_count
 from ..ledger import Generation
 from ..optimizer import Optimizer
-from ..result import violations
 
 
 class BlindSearch(Optimizer):
@@ -19,9 +18,8 @@ class BlindSearch(Optimizer):
     _best_rank = (np.inf, np.inf)
 
     def _update(self, generation: Generation) -> None:
-        i = generation.best()
-        excess = violations(generation.constraints, len(generation.losses))
-        rank = (float(excess[i]), float(generation.losses[i]))
+        i, excess = generation.best()
+        rank = (excess, float(generation.losses[i]))
         if rank < self._best_rank:
             self._best_rank, self._mean = rank, generation.points[i].copy()
 

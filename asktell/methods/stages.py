@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 
 from ..ledger import Generation
-from ..result import violations
 from ..space import Space
 from ..storage import Savable
 
@@ -27,14 +26,10 @@ class Standing(Savable):
         return self.rank[1]
 
     def see(self, generation: Generation) -> bool:
-        losses, table = generation.losses, generation.constraints
-        i, excess = int(losses.argmin()), 0.0
-        if table is not None or math.isnan(losses[i]):
-            i = generation.best()
-            excess = float(violations(table, len(losses))[i])
-            if np.isnan(losses).any():
-                self.worst = math.inf
-        self.worst = max(self.worst, losses.item(losses.argmax()))
+        losses = generation.losses
+        i, excess = generation.best()
+        highest = losses.item(losses.argmax())  # a NaN, if there is one
+        self.worst = math.inf if math.isnan(highest) else max(self.worst, highest)
         rank = (excess, losses.item(i))
         if not (rank < self.rank and rank[1] < math.inf):
             return False

@@ -26,7 +26,8 @@ class QuadraticModel(Savable):
         self._coefficients: np.ndarray | None = None
 
     def add(self, points: np.ndarray, losses: np.ndarray) -> None:
-        usable = np.abs(losses) < 1e150
+        worst_first = losses.argsort()[::-1]  # so that the best stay longest
+        usable = worst_first[np.abs(losses[worst_first]) < 1e150]
         self.points = np.concatenate([self.points, points[usable]])[-self.capacity :]
         self.losses = np.concatenate([self.losses, losses[usable]])[-self.capacity :]
 
@@ -128,8 +129,7 @@ class Screening(Savable):
         model, size = self._model, len(self._points)
         self.losses[self._asked], self._waiting[self._asked] = losses, False
         self._done += len(losses)
-        worst_first = losses.argsort()[::-1]  # so that the best stay longest in the model
-        model.add(self._points[self._asked[worst_first]], losses[worst_first])
+        model.add(self._points[self._asked], losses)
         recent = min(int(max(15, min(1.2 * self._done, 0.75 * size))), len(model.losses))
         predicted = model.fit(state, self._points, recent)
         if self._done == size:
