@@ -235,7 +235,9 @@ class Optimizer(Method):
         return self._estimate() if self._noise.anchor is None else self._noise.anchor
 
     def _verdict(self) -> Verdict:
-        if not self.noisy or self._record.best.violation:
+        # Until a generation has had a feasible candidate, the estimate may not be feasible.
+        unanchored = self._constraint_count and self._noise.anchor is None
+        if not self.noisy or unanchored or self._record.best.violation:
             return self._record.best
         row = self._space.rows(self._recommended_point()[None])[0]
         return self._noise.verdict(row, self._open)

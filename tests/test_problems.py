@@ -232,3 +232,11 @@ def test_a_noisy_run_has_a_value_from_its_first_results_and_across_restarts():
     while not opt.stop_reason:
         assert run(opt, lambda x: 2.0, generations=1).value == pytest.approx(2)
     assert len(opt.result.notes) == 2
+
+
+def test_a_noisy_recommendation_is_feasible_before_the_first_generation_ends():
+    opt = make("cmaes", [1.0, 1.0], sigma=2, noisy=True, popsize=20)
+    rows = np.asarray(batch := opt.ask(15))
+    opt.tell(batch, rows[:, 1], constraints=rows[:, 0])
+    assert opt.result.feasible
+    assert opt.result.x[0] <= 0
