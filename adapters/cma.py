@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from ..errors import require, unknown_name
-from .comparison.problem import Counter, Problem
+from asktell.comparison.problem import Counter, Problem
+from asktell.errors import require, unknown_name
 
 cma = require("cma", "compare")
 

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from ..errors import require
-from .comparison.problem import Problem
+from asktell.comparison.problem import Problem
+from asktell.errors import require
 
 FUNCTIONS = range(1, 25)
 _MOST_VARIABLES, _LAST_INSTANCE = 54, 100_000

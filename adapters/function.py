@@ -10,13 +10,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..arrays import is_tensor
-from ..batch import Batch
-from ..errors import check_choice
-from ..optimizer import Optimizer
-from ..outcomes import as_number
-from ..trajectory import Trajectory
-from .evaluation.constraints import read_constraints
+from asktell.arrays import is_tensor
+from asktell.core.batch import Batch
+from asktell.core.optimizer import Optimizer
+from asktell.core.outcomes import as_number
+from asktell.core.trajectory import Trajectory
+from asktell.errors import check_choice
+from asktell.running.constraints import read_constraints
 
 _READY = (float, Trajectory)
 _NUMBERS_AT_ONCE = 2**27  # in one call of a vectorized function, if the population is not in memory

@@ -5,13 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from ..bounds import mirror
-from ..errors import check_choice, check_count, require, unknown_name
-from ..ledger import Generation
-from ..optimizer import Optimizer
-from .comparison.isolation import Isolation
-from .comparison.problem import Counter, Problem
-from .one_by_one import OneByOne
+from asktell.comparison.isolation import Isolation
+from asktell.comparison.problem import Counter, Problem
+from asktell.core.ledger import Generation
+from asktell.core.optimizer import Optimizer
+from asktell.errors import check_choice, check_count, require, unknown_name
+from asktell.running.one_by_one import OneByOne
+from asktell.spaces.bounds import mirror
 
 ng = require("nevergrad", "compare")
 

@@ -5,9 +5,9 @@ import threading
 from collections.abc import Sequence
 from typing import Any
 
-from ..errors import require
-from ..variables import Choice, Float, Int
-from .one_by_one import OneByOne
+from asktell.errors import require
+from asktell.running.one_by_one import OneByOne
+from asktell.spaces.variables import Choice, Float, Int
 
 optuna = require("optuna", "optuna")
 

@@ -4,11 +4,11 @@ from typing import Any
 
 import numpy as np
 
-from ..errors import check_choice, check_count
-from ..policies import SoftmaxTable
-from ..policies.sources import PolicySource
-from ..storage import make_generator
-from ..trajectory import Trajectory
+from asktell.core.trajectory import Trajectory
+from asktell.errors import check_choice, check_count
+from asktell.policies import SoftmaxTable
+from asktell.policies.sources import PolicySource
+from asktell.storage import make_generator
 
 MOVES = ("rock", "scissors", "paper")  # each beats the next
 PAYOFF = np.array([[0.0, 1, -1], [-1, 0, 1], [1, -1, 0]])  # [agent, computer]

@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 import scipy.optimize
 
-from ..errors import check_count, check_number
-from ..methods import method_class
-from ..result import Result
-from .comparison.problem import Counter, Problem
-from .driver import minimize
+from asktell.comparison.problem import Counter, Problem
+from asktell.core.result import Result
+from asktell.errors import check_count, check_number
+from asktell.methods import method_class
+from asktell.running.minimize import minimize
 
 NAMES = ("Nelder-Mead", "Powell", "CG", "BFGS", "L-BFGS-B", "TNC", "COBYLA", "COBYQA", "SLSQP")
 _TIGHT = 1e-11  # so that a peer does not stop short of the last target

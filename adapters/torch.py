@@ -4,7 +4,8 @@ module as a policy."""
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from ..errors import require
+from asktell.errors import require
+
 from .torch_policy import TorchPolicy
 
 torch = require("torch", "torch")

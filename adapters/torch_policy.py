@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from ..arrays import to_numpy
-from ..errors import require
-from ..policies import Model, Policy
-from ..policies.policy import Actions, read_distribution
+from asktell.arrays import to_numpy
+from asktell.errors import require
+from asktell.policies import Model, Policy
+from asktell.policies.policy import Actions, read_distribution
 
 torch = require("torch", "torch")
 

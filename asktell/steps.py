@@ -3,9 +3,9 @@
 import copy
 from typing import Any
 
-from .arrays import Array, namespace
-from .errors import check_choice, check_number, check_positive
-from .storage import Savable
+from asktell.arrays import Array, namespace
+from asktell.errors import check_choice, check_number, check_positive
+from asktell.storage import Savable
 
 
 class StepRule(Savable):

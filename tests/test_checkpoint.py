@@ -11,9 +11,9 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from asktell.adapters.evaluation import journal
 
 from asktell import Adam, Choice, Float, SavedFileError, maximize, minimize, read_history
+from asktell.running import journal
 
 OPTIONS = {"method": "cmaes", "budget": 120, "seed": 0}
 

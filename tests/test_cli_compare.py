@@ -3,14 +3,15 @@ import subprocess
 import sys
 
 import pytest
-from asktell.adapters.cli import main
+
+from asktell.cli import main
 
 for module in ("nevergrad", "cocoex", "matplotlib"):
     pytest.importorskip(module)
 
 
 def asktell(folder, *words, prelude=""):
-    code = f"import sys\n{prelude}\nfrom asktell.adapters.cli import main\nsys.exit(main())"
+    code = f"import sys\n{prelude}\nfrom asktell.cli import main\nsys.exit(main())"
     command = [sys.executable, "-c", code, "compare", *words]
     return subprocess.run(command, cwd=folder, capture_output=True, text=True, timeout=120)
 

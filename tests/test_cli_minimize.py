@@ -4,10 +4,10 @@ import subprocess
 import sys
 
 import pytest
-from asktell.adapters.cli import main
-from asktell.adapters.cli.common import read_bounds
 
 from asktell import minimize
+from asktell.cli import main
+from asktell.cli.common import read_bounds
 
 MODEL = """
 import math

@@ -4,9 +4,9 @@ from html.parser import HTMLParser
 
 import numpy as np
 import pytest
-from asktell.adapters.comparison.suites import FunctionFailed
 
 import asktell
+from asktell.comparison.suites import FunctionFailed
 
 SMALL = {"budget": 60, "seeds": 2}
 PEERS = ["pycma", "pycma:ipop", "pycma:bipop", "pycma:lq", "scipy:SLSQP", "scipy:Nelder-Mead"]

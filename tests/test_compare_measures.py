@@ -2,8 +2,9 @@ import math
 
 import numpy as np
 import pytest
-from asktell.adapters.comparison.measures import evaluation_ratio, share_hit
-from asktell.adapters.comparison.problem import Counter, Problem, RunOver, first_hits
+
+from asktell.comparison.measures import evaluation_ratio, share_hit
+from asktell.comparison.problem import Counter, Problem, RunOver, first_hits
 
 INF = math.inf
 

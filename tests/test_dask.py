@@ -5,9 +5,9 @@ import time
 
 import numpy as np
 import pytest
-from asktell.adapters.evaluation import Pool
 
 from asktell import minimize
+from asktell.running.pool import Pool
 
 distributed = pytest.importorskip("distributed")
 OPTIONS = {"method": "cmaes", "sigma": 1.0, "budget": 48, "seed": 0}

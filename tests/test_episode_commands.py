@@ -6,8 +6,9 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from asktell.adapters.cli import main
 from asktell.adapters.gymnasium import load_agent
+
+from asktell.cli import main
 
 AGENT = str(Path(__file__).parent / "fixtures" / "cartpole.agent")
 

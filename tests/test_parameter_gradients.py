@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 from loops import make, rosenbrock, run, sphere
 
 from asktell import SGD, Adam, FiniteDifference, Float, GaussianES, Momentum, Normalized
-from asktell.methods import population
+from asktell.methods.sampling import population
 
 
 class Quartic:

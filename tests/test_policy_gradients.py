@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 
 import asktell
 from asktell import PPO, NaturalPolicyGradient, Reinforce, Trajectory
-from asktell.methods.advantages import Steps
-from asktell.methods.ppo import clipped_slopes
+from asktell.methods.policy.advantages import Steps
+from asktell.methods.policy.ppo import clipped_slopes
 from asktell.policies import SoftmaxTable
 
 TABLE = SoftmaxTable(3, 3)

@@ -8,10 +8,11 @@ from pathlib import Path
 import gymnasium
 import numpy as np
 import pytest
-from asktell.adapters.evaluation import read_history
 from asktell.adapters.gymnasium import evaluate, load_agent, train
 from gymnasium.vector import SyncVectorEnv
 from gymnasium.wrappers import TransformReward
+
+from asktell.running.checkpoint import read_history
 
 QUICK = {"steps": 8000, "target": math.inf, "seed": 0}
 

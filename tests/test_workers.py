@@ -13,9 +13,9 @@ import cloudpickle
 import numpy as np
 import pytest
 import threadpoolctl
-from asktell.adapters.evaluation import Pool, WorkerLost
 
 from asktell import Choice, Float, minimize
+from asktell.running.pool import Pool, WorkerLost
 
 OPTIONS = {"method": "cmaes", "sigma": 1.0, "budget": 60, "seed": 0}
 

@@ -5,10 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from ... import storage
-from ...policies import Policy
-from ...policies.normalizer import Normalizer
-from ...trajectory import Trajectory
+from asktell import storage
+from asktell.core.trajectory import Trajectory
+from asktell.policies import Policy
+from asktell.policies.normalizer import Normalizer
+
 from .layout import ActionLayout, ObservationLayout
 
 

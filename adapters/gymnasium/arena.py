@@ -4,7 +4,8 @@ import math
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 
-from ...trajectory import Trajectory
+from asktell.core.trajectory import Trajectory
+
 from .player import Player
 from .rollout import Job
 

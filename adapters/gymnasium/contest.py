@@ -4,7 +4,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...storage import Savable, make_generator
+from asktell.storage import Savable, make_generator
+
 from .arena import Arena
 from .learner import Learner
 from .player import Player, make_policy

@@ -10,7 +10,7 @@ import numpy as np
 from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv, VectorEnv
 from gymnasium.vector.utils import batch_space, iterate
 
-from ...errors import unknown_name
+from asktell.errors import unknown_name
 
 Source = str | Callable[[], Any] | gymnasium.Env | VectorEnv
 # Observations, rewards, and {position: terminated} for the episodes that ended.

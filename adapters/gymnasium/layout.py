@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
-from ...policies import Categorical, Distribution, Gaussian
-from ...policies.distributions import as_indices
-from ...storage import Savable
+from asktell.policies import Categorical, Distribution, Gaussian
+from asktell.policies.distributions import as_indices
+from asktell.storage import Savable
 
 
 class ObservationLayout(Savable):

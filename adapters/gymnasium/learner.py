@@ -6,9 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from ...methods.for_policies import POLICY_GRADIENTS, create_for_policy
-from ...storage import Savable
-from ...trajectory import Trajectory
+from asktell.core.trajectory import Trajectory
+from asktell.methods.policy.for_policies import POLICY_GRADIENTS, create_for_policy
+from asktell.storage import Savable
+
 from .agent import Agent, Interface
 from .arena import Arena
 from .player import make_policy

@@ -4,9 +4,10 @@ import os
 import threading
 from typing import Any
 
-from ...errors import check_count
-from ...policies import MLPPolicy, Policy, SoftmaxTable
-from ...trajectory import Trajectory
+from asktell.core.trajectory import Trajectory
+from asktell.errors import check_count
+from asktell.policies import MLPPolicy, Policy, SoftmaxTable
+
 from .agent import Interface
 from .lanes import Lanes, Source, open_lanes, registered_name
 from .layout import ActionLayout, ObservationLayout

@@ -6,10 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from ...policies import Policy
-from ...storage import make_generator
-from ...threads import one_thread
-from ...trajectory import Trajectory
+from asktell.core.trajectory import Trajectory
+from asktell.policies import Policy
+from asktell.storage import make_generator
+from asktell.threads import one_thread
+
 from .agent import Interface
 from .lanes import Lanes
 

@@ -8,8 +8,9 @@ import sys
 import gymnasium
 import numpy as np
 
-from ...errors import check_count
-from ...storage import Savable, make_generator
+from asktell.errors import check_count
+from asktell.storage import Savable, make_generator
+
 from .agent import Agent
 from .arena import Arena
 from .lanes import Source

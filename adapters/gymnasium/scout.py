@@ -5,8 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from ...methods.cmaes import CMAES
-from ...trajectory import Trajectory
+from asktell.core.trajectory import Trajectory
+from asktell.methods.cma.cmaes import CMAES
+
 from .agent import Interface
 from .learner import Learner, mean_of_finite
 

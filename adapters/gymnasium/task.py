@@ -6,10 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from ...policies import Policy
-from ...policies.models import Table
-from ...policies.sources import PolicySource
-from ...trajectory import Trajectory
+from asktell.core.trajectory import Trajectory
+from asktell.policies import Policy
+from asktell.policies.models import Table
+from asktell.policies.sources import PolicySource
+
 from .agent import Agent
 from .lanes import Source
 from .player import Player, make_policy

@@ -8,9 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from ...errors import check_count, check_number, unknown_name
-from ...methods.for_policies import method_name
-from ..evaluation import Checkpoint, Pool
+from asktell.errors import check_count, check_number, unknown_name
+from asktell.methods.policy.for_policies import method_name
+from asktell.running.checkpoint import Checkpoint
+from asktell.running.pool import Pool
+
 from .agent import Agent
 from .arena import Arena
 from .contest import Contest, Generation

@@ -4,24 +4,24 @@ import importlib
 import os
 from typing import TYPE_CHECKING, Any
 
-from ..errors import unknown_name
+from asktell.errors import unknown_name
 
 if TYPE_CHECKING:
-    from ..optimizer import Optimizer
+    from asktell.core.optimizer import Optimizer
 
 METHODS = {
-    "auto": "auto.Auto",
-    "cmaes": "cmaes.CMAES",
-    "cem": "cem.CEM",
-    "es": "gaussian_es.GaussianES",
-    "fd": "finite_difference.FiniteDifference",
-    "coordinate": "coordinate_search.CoordinateSearch",
-    "model": "model_search.ModelSearch",
-    "random": "random_search.RandomSearch",
-    "grid": "grid_search.GridSearch",
-    "reinforce": "reinforce.Reinforce",
-    "npg": "npg.NaturalPolicyGradient",
-    "ppo": "ppo.PPO",
+    "auto": "auto.auto.Auto",
+    "cmaes": "cma.cmaes.CMAES",
+    "cem": "sampling.cem.CEM",
+    "es": "sampling.gaussian_es.GaussianES",
+    "fd": "local.finite_difference.FiniteDifference",
+    "coordinate": "local.coordinate_search.CoordinateSearch",
+    "model": "model.model_search.ModelSearch",
+    "random": "sampling.random_search.RandomSearch",
+    "grid": "sampling.grid_search.GridSearch",
+    "reinforce": "policy.reinforce.Reinforce",
+    "npg": "policy.npg.NaturalPolicyGradient",
+    "ppo": "policy.ppo.PPO",
 }
 
 
@@ -31,7 +31,7 @@ def method_class(method: "str | type[Optimizer]") -> "type[Optimizer]":
         return method
     wanted = str(method).strip().lower().replace("-", "").replace("_", "")
     for name, path in METHODS.items():
-        module, _, class_name = path.partition(".")
+        module, _, class_name = path.rpartition(".")
         if wanted in (name, class_name.lower()):
             return getattr(importlib.import_module(f".{module}", __name__), class_name)
     raise ValueError(unknown_name("method", method, METHODS))
@@ -43,8 +43,8 @@ def create(method: "str | type[Optimizer]", first_argument: Any, **options: Any)
 
 def load(path: str | os.PathLike[str]) -> "Optimizer":
     """The optimizer that `opt.save(path)` wrote, exactly as it was. Runs no code from the file."""
-    from .. import storage
-    from ..optimizer import Optimizer
+    from asktell import storage
+    from asktell.core.optimizer import Optimizer
 
     for name in METHODS:
         method_class(name)  # a file can name only classes that are already imported

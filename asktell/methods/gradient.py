@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from ..arrays import Array
-from ..optimizer import Optimizer
+from asktell.arrays import Array
+from asktell.core.optimizer import Optimizer
 
 
 class GradientMethod(Optimizer):

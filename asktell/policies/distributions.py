@@ -10,8 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from ..errors import check_count, check_positive
-from ..storage import Savable
+from asktell.errors import check_count, check_positive
+from asktell.storage import Savable
 
 
 class Distribution(Savable):

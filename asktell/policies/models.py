@@ -9,8 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from ..errors import check_count
-from ..storage import Savable, make_generator
+from asktell.errors import check_count
+from asktell.storage import Savable, make_generator
+
 from .distributions import as_indices, as_rows
 
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ..storage import Savable
+from asktell.storage import Savable
 
 
 class Normalizer(Savable):

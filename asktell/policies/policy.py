@@ -5,7 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from ..storage import Savable
+from asktell.storage import Savable
+
 from .distributions import Categorical, Distribution
 from .models import Model, Perceptron, Table
 

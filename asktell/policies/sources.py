@@ -4,8 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from ..storage import make_generator
-from ..trajectory import Trajectory
+from asktell.core.trajectory import Trajectory
+from asktell.storage import make_generator
+
 from .policy import Policy
 
 

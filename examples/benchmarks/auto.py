@@ -16,14 +16,14 @@ from collections import defaultdict
 from pathlib import Path
 
 import numpy as np
-from asktell.adapters.cli.common import counts
 from asktell.adapters.coco import FUNCTIONS, GROUPS
-from asktell.adapters.comparison.measures import evaluation_ratio
-from asktell.adapters.comparison.problem import PRECISIONS
-from asktell.adapters.plot import new_figure
 from contest import print_table, verdict
 
 import asktell
+from asktell.cli.common import counts
+from asktell.comparison.measures import evaluation_ratio
+from asktell.comparison.problem import PRECISIONS
+from asktell.plotting import new_figure
 
 CACHE = Path(__file__).parent / "cache" / "bbob_peers.csv"
 FIRST_REPORTED = 6

@@ -6,12 +6,13 @@ ends, and pycma is given each variable's scale. --budget is in evaluations for e
 """
 
 import numpy as np
-from asktell.adapters.comparison.contender import read_contenders
-from asktell.adapters.comparison.measures import evaluation_ratio
-from asktell.adapters.comparison.problem import Counter, Problem, first_hits
 from contest import arguments, print_table, verdict
 from model_fits import MODELS, make_fit
 from optimagic.benchmarking.more_wild import MORE_WILD_PROBLEMS
+
+from asktell.comparison.contender import read_contenders
+from asktell.comparison.measures import evaluation_ratio
+from asktell.comparison.problem import Counter, Problem, first_hits
 
 PEERS = "scipy:Nelder-Mead,scipy:BFGS,pycma:ipop"
 

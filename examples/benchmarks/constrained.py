@@ -6,9 +6,10 @@ targets. Every method starts from the suite's feasible point. --budget is for ea
 
 import cocoex
 import numpy as np
-from asktell.adapters.comparison.measures import evaluation_ratio
-from asktell.adapters.comparison.problem import PRECISIONS, Counter, Problem, first_hits
 from contest import arguments, coco_optimum, print_table, until_over, verdict
+
+from asktell.comparison.measures import evaluation_ratio
+from asktell.comparison.problem import PRECISIONS, Counter, Problem, first_hits
 
 DIM = 5
 PEER = "pycma augmented Lagrangian"

@@ -7,10 +7,11 @@ import tempfile
 from pathlib import Path
 
 import numpy as np
-from asktell.adapters.comparison.contender import read_contenders
-from asktell.adapters.comparison.isolation import Isolation
-from asktell.adapters.comparison.problem import RunOver
 from threadpoolctl import threadpool_limits
+
+from asktell.comparison.contender import read_contenders
+from asktell.comparison.isolation import Isolation
+from asktell.comparison.problem import RunOver
 
 
 def arguments(description, ours, **defaults):

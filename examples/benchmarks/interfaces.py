@@ -18,7 +18,6 @@ import numpy as np
 import optuna
 import scipy.optimize
 import torch
-from asktell.adapters import cli
 from asktell.adapters.nevergrad import NevergradOptimizer
 from asktell.adapters.optuna import Sampler
 from asktell.adapters.scipy import scipy_method
@@ -27,8 +26,9 @@ from contest import print_table, verdict
 from threadpoolctl import threadpool_limits
 
 import asktell
+from asktell import cli
 from asktell.methods import create
-from asktell.methods.model_search import MODEL_LIMIT
+from asktell.methods.model.model_search import MODEL_LIMIT
 
 METHODS = ["auto", "cmaes", "cem", "es", "fd", "random", "grid", "coordinate", "model"]
 OPTIONS = {"budget": 2000, "seed": 0}

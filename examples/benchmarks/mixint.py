@@ -8,10 +8,10 @@ import itertools
 
 import cocoex
 import numpy as np
-from asktell.adapters.comparison.problem import PRECISIONS, Counter, Problem, first_hits
 from contest import arguments, coco_optimum, print_table, until_over, verdict
 
 import asktell
+from asktell.comparison.problem import PRECISIONS, Counter, Problem, first_hits
 
 
 def make_problem(coco):

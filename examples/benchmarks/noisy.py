@@ -5,10 +5,11 @@ seeds. Every method is told that the function is noisy.
 """
 
 import numpy as np
-from asktell.adapters.comparison.contender import read_contenders
-from asktell.adapters.comparison.problem import Counter, Problem
 from contest import arguments, print_table, until_over, verdict
 from scipy.stats import special_ortho_group
+
+from asktell.comparison.contender import read_contenders
+from asktell.comparison.problem import Counter, Problem
 
 DIM = 10
 CONDITIONS = {"sphere": 1.0, "ellipsoid": 1e6}

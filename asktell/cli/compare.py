@@ -1,0 +1,98 @@
+"""Compare methods with each other and with nevergrad, pycma and SciPy."""
+
+import argparse
+import re
+from pathlib import Path
+from typing import Any
+
+from .common import Outcome, UserCodeError, count, counts, load_object, numbers, read_bounds, words
+
+_PROBLEM = re.compile(r"(?!nevergrad:|pycma:|scipy:)[^(,]+(:\w+|-v\d+)|bbob", re.IGNORECASE)
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add(
+        "problem",
+        nargs="?",
+        default="bbob",
+        help="bbob (the default), module:function, file.py:function or a Gymnasium id",
+    )
+    add(
+        "--methods",
+        nargs="+",
+        default=["auto,cmaes,nevergrad:NGOpt"],
+        help="such as auto,'cmaes(popsize=20)',pycma:lq,scipy:SLSQP,nevergrad:NGOpt; "
+        "ratios are to the first",
+    )
+    add("--dims", type=counts, nargs="+", help="numbers of variables, such as 2,10")
+    add(
+        "--budget",
+        type=_budget,
+        default=1000,
+        help="evaluations of one run; 100d is 100 a variable",
+    )
+    add("--seeds", type=_seeds, default=3, help="how many, or which, as in 6-10; BBOB's instances")
+    add("--functions", type=_ranges, help="BBOB's functions, such as 1-5,8 (default: all 24)")
+    add("--x0", nargs="+", help="the function's start (default: random for each seed)")
+    add("--bounds", nargs="+", help="LOW:HIGH for all variables, or a pair for each")
+    add("--sigma", type=float, help="the first step size of every method that has one")
+    add("--optimum", type=float, help="the function's best value, if known")
+    add("--maximize", action="store_true", default=None, help="more is better")
+    add("--noisy", action="store_true", default=None, help="skip the test for noise")
+    add("--repeats", type=count, help="evaluations that judge a point under noise (default: 10)")
+    add("--hidden", type=counts, help="layers of an environment's policy, such as 16,16")
+    add("--workers", type=count, default=-1, help="processes (default: one for each core)")
+    add("--timeout", type=float, help="seconds after which a run counts as crashed")
+    add("--out", default="report", help="folder for the report and for resuming (default: report)")
+
+
+def _budget(text: str) -> int | str:
+    number = text.strip().lower()
+    return f"{count(number[:-1].rstrip('* '))}d" if number.endswith("d") else count(number)
+
+
+def _ranges(text: str) -> list[int]:
+    spans = [re.fullmatch(r"f?(\d{1,6})(?:-f?(\d{1,6}))?", word) for word in words(text)]
+    found = [range(int(span[1]), int(span[2] or span[1]) + 1) if span else [] for span in spans]
+    if not (found and all(found)):
+        raise argparse.ArgumentTypeError(f"expected numbers and ranges, as in 1-5,8; got {text!r}")
+    return [number for span in found for number in span]
+
+
+def _seeds(text: str) -> int | list[int]:
+    return count(text) if text.strip().isdigit() else _ranges(text)
+
+
+def run(args: argparse.Namespace) -> Outcome:
+    from asktell.comparison import compare
+    from asktell.comparison.suites import FunctionFailed
+
+    if args.problem == "bbob" and len(args.methods) > 1 and _PROBLEM.fullmatch(args.methods[-1]):
+        args.problem = args.methods.pop()  # it came last, and --methods takes several words
+    names = ["budget", "seeds", "functions", "sigma", "optimum", "maximize"]
+    names += ["noisy", "repeats", "hidden", "workers", "timeout", "out", "progress"]
+    try:
+        comparison = compare(
+            ",".join(args.methods),
+            _problem(args.problem),
+            dims=args.dims and [dim for group in args.dims for dim in group],
+            x0=args.x0 and numbers(" ".join(args.x0), "--x0"),
+            bounds=args.bounds and read_bounds(" ".join(args.bounds)),
+            **{name: getattr(args, name) for name in names},
+        )
+    except FunctionFailed as error:
+        raise UserCodeError(error) from error.__cause__
+    report = Path(args.out) / "report.html"
+    crashes = [
+        {"method": run.method, **run.case._asdict(), "error": run.crash}
+        for run in comparison.crashes
+    ]
+    data = {"summary": comparison.records(), "crashes": crashes, "report": str(report)}
+    return Outcome(f"{comparison}\nReport: {report}", data, status=int(bool(crashes)))
+
+
+def _problem(text: str) -> Any:
+    # Gymnasium has ids of the form module:Name-v0, and no function's name holds a hyphen.
+    is_code = re.search(r"[:.]\w+(\(\))?$", text.strip())
+    return load_object(text) if is_code else text.strip()

@@ -1,0 +1,1 @@
+"""The protocol and the books: what was asked, what came back, and what is reported."""

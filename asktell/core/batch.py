@@ -1,0 +1,188 @@
+"""Candidates on their way from `ask` to `tell`."""
+
+import copy
+import operator
+import uuid
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from asktell import arrays
+from asktell.arrays import Array
+from asktell.spaces.space import Space
+from asktell.storage import Savable
+
+_CHUNK = 2**20  # numbers that iteration holds at once
+
+
+class Recipe(Savable):
+    """Points that are computed when a slice of them is read, and so need not fit in memory."""
+
+    def __len__(self) -> int:
+        raise NotImplementedError
+
+    def __getitem__(self, rows: slice) -> Array:
+        raise NotImplementedError
+
+
+class Origin(Savable):
+    """What all candidates of one optimizer share."""
+
+    def __init__(self, space: Space, seed: int, sample_actions: bool) -> None:
+        self.token = uuid.uuid4().hex  # not from the seed: a twin's batches are foreign too
+        self.space = space
+        self.seed = seed
+        self.sample_actions = sample_actions
+
+
+class Draw(Savable):
+    """Candidates that were sampled together. Candidate `i` has the id `key + i`."""
+
+    offset = 0  # the first candidate that a trimmed copy still holds
+
+    def __init__(
+        self, origin: Origin, key: int, points: Array, generation: int, stream: int, group: int
+    ) -> None:
+        self.origin = origin
+        self.key = key
+        self.generation = generation
+        self._stream = stream
+        self._group = group
+        self.is_recipe = isinstance(points, Recipe)
+        self._held = points if self.is_recipe else origin.space.rows(points)
+
+    def rows(self, start: int, stop: int) -> Array:
+        if self.is_recipe:
+            return self.origin.space.rows(self._held[start:stop])
+        return self._held[start - self.offset : stop - self.offset]
+
+    def fresh_rows(self, start: int, stop: int) -> Array:
+        rows = self.rows(start, stop)
+        return rows if self.is_recipe else arrays.copy(rows)
+
+    def seeds(self, start: int, stop: int) -> list[int]:
+        base = _scramble(self.origin.seed + self._stream)
+        return [_scramble(base + i // self._group) >> 33 for i in range(start, stop)]
+
+    def batch(self, start: int, stop: int) -> "Batch":
+        return Batch(self.origin, ((self, start, stop),))
+
+    def trimmed(self, start: int, stop: int) -> "Draw":
+        """A copy that is cheap to send: it holds only these candidates."""
+        if self.is_recipe:
+            return self
+        trimmed = copy.copy(self)
+        trimmed._held, trimmed.offset = self.rows(start, stop), start
+        return trimmed
+
+
+def _scramble(number: int) -> int:
+    """The SplitMix64 hash: seeds cost nothing until they are read, and need no state."""
+    number = (number + 0x9E3779B97F4A7C15) % 2**64
+    number = (number ^ number >> 30) * 0xBF58476D1CE4E5B9 % 2**64
+    number = (number ^ number >> 27) * 0x94D049BB133111EB % 2**64
+    return number ^ number >> 31
+
+
+Run = tuple[Draw, int, int]
+
+
+class Batch(Sequence[Any]):
+    """A sequence of what to evaluate. Indexing and iteration give copies that `f` may change."""
+
+    __slots__ = ("_length", "origin", "runs")
+
+    def __init__(self, origin: Origin, runs: tuple[Run, ...]) -> None:
+        self.origin = origin
+        self.runs = runs
+        self._length = 0
+        for _, start, stop in runs:
+            self._length += stop - start
+
+    def __len__(self) -> int:
+        return self._length
+
+    def __repr__(self) -> str:
+        return f"<Batch of {len(self)} candidates>"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        runs = tuple((draw.trimmed(start, stop), start, stop) for draw, start, stop in self.runs)
+        return Batch, (self.origin, runs)
+
+    def __iter__(self) -> Iterator[Any]:
+        space = self.origin.space
+        step = _CHUNK // space.size + 1
+        for draw, start, stop in self.runs:
+            for first in range(start, stop, step):
+                yield from space.stack(draw.fresh_rows(first, min(first + step, stop)))
+
+    def __getitem__(self, index: Any) -> Any:
+        if isinstance(index, slice):
+            wanted = range(self._length)[index]
+            if wanted.step == 1:
+                return Batch(self.origin, tuple(self._between(wanted.start, wanted.stop)))
+            index = wanted
+        elif isinstance(index, int) or np.ndim(index) == 0:
+            draw, start, stop = self._at(index)
+            return self.origin.space.stack(draw.fresh_rows(start, stop))[0]
+        elif np.asarray(index).dtype == bool:
+            index = np.arange(self._length)[np.asarray(index)]
+        return Batch(self.origin, tuple(self._at(position) for position in index))
+
+    def _at(self, position: Any) -> Run:
+        if not -self._length <= operator.index(position) < self._length:
+            raise IndexError(f"index {position} is outside a batch of {self._length}")
+        position = int(position) % self._length
+        return next(self._between(position, position + 1))
+
+    def _between(self, first: int, last: int) -> Iterator[Run]:
+        for draw, start, stop in self.runs:
+            low, high = start + max(first, 0), min(start + last, stop)
+            if low < high:
+                yield draw, low, high
+            first, last = first - (stop - start), last - (stop - start)
+
+    def _rows(self) -> Array:
+        parts = [draw.rows(start, stop) for draw, start, stop in self.runs]
+        if len(parts) == 1:
+            return parts[0]
+        space = self.origin.space
+        return arrays.namespace(space.start).concat(parts or [space.rows(space.start[None])[:0]])
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
+        """A read-only `(n, d)` view. A named space has the index of each choice."""
+        rows = self._rows()
+        if copy:
+            return np.asarray(rows, dtype).copy()
+        view = np.asarray(rows, dtype)
+        view.setflags(write=False)
+        return view
+
+    def stacked(self) -> Any:
+        """All candidates as the writable argument of a vectorized function.
+
+        That is an array or tensor of shape `(n, *x0.shape)`, or a list of dicts.
+        """
+        shared = len(self.runs) == 1 and not self.runs[0][0].is_recipe
+        return self.origin.space.stack(arrays.copy(self._rows()) if shared else self._rows())
+
+    @property
+    def ids(self) -> list[int]:
+        """Each candidate's number, counted from 0 in the order of asking."""
+        return [draw.key + i for draw, start, stop in self.runs for i in range(start, stop)]
+
+    @property
+    def seeds(self) -> list[int]:
+        """An evaluation seed for each candidate, shared where common random numbers help."""
+        return [seed for draw, start, stop in self.runs for seed in draw.seeds(start, stop)]
+
+    @property
+    def generation(self) -> int:
+        """The number of the newest generation among the candidates."""
+        return max((draw.generation for draw, _, _ in self.runs), default=0)
+
+    @property
+    def sample_actions(self) -> bool:
+        """Whether the method needs episodes whose actions are drawn from the policy."""
+        return self.origin.sample_actions

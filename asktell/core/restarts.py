@@ -1,0 +1,50 @@
+"""Where, and with what population, a converged method starts again."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from asktell import arrays
+from asktell.arrays import Array
+from asktell.errors import check_choice, check_count
+from asktell.spaces.space import Space
+from asktell.storage import Savable
+
+_LARGEST_GROWTH = 512
+
+
+class Restarts(Savable):
+    """IPOP doubles the population each time (Auger and Hansen 2005). BIPOP spends as many
+    evaluations again on small populations with small steps (Hansen 2009).
+    """
+
+    def __init__(self, restarts: Any) -> None:
+        self._bipop = False
+        if isinstance(restarts, str):
+            self._bipop = check_choice("restarts", restarts.lower(), ("ipop", "bipop")) == "bipop"
+        unlimited = isinstance(restarts, str) or restarts is True
+        self.left = math.inf if unlimited else check_count("restarts", restarts or 0, 0)
+        self._growth = 1
+        self._in_small_run = False
+        self._lead_of_large_runs = 0
+        self._began = 0
+
+    def next_run(self, evaluations: int, rng: np.random.Generator) -> tuple[float, float]:
+        """The factors on the first run's population and step size."""
+        spent, self._began = evaluations - self._began, evaluations
+        self._lead_of_large_runs += -spent if self._in_small_run else spent
+        self.left -= 1
+        self._in_small_run = self._bipop and self._growth > 1 and self._lead_of_large_runs > 0
+        if self._in_small_run:
+            return (self._growth / 2) ** (rng.random() ** 2), 10 ** (-2 * rng.random())
+        self._growth = min(2 * self._growth, _LARGEST_GROWTH)
+        return self._growth, 1.0
+
+
+def fresh_start(space: Space, centre: Array, sigma: Array, rng: np.random.Generator) -> Array:
+    """A random point within two `sigma` of `centre`, with the window moved into the box."""
+    middle, reach, low, high = map(arrays.to_numpy, (centre, 2 * sigma, space.low, space.high))
+    inset = np.minimum(reach / 4, (high - low) / 10)
+    first = np.maximum(np.minimum(middle - reach, high - inset - 2 * reach), low + inset)
+    return arrays.like(rng.uniform(first, np.minimum(first + 2 * reach, high - inset)), centre)

@@ -1,0 +1,54 @@
+"""One episode, as a source hands it to an optimizer."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from asktell.storage import Savable
+
+
+@dataclass(eq=False)
+class Trajectory(Savable):
+    """One episode: `actions[t]` was taken on `observations[t]` and earned `rewards[t]`.
+
+    Lists are copied into arrays. An episode that was cut short has `terminated=False`, and may
+    end with one more observation, from which methods with a value function bootstrap.
+    """
+
+    observations: Any
+    actions: Any
+    rewards: Any
+    terminated: bool = True
+
+    def __post_init__(self) -> None:
+        for name in ("observations", "actions", "rewards"):
+            setattr(self, name, _numeric_copy(name, getattr(self, name)))
+        self.rewards = self.rewards.astype(float, copy=False)
+        self.terminated = bool(self.terminated)
+        steps = len(self.actions)
+        if self.rewards.size != steps or len(self.observations) not in (steps, steps + 1):
+            raise ValueError(
+                f"a trajectory with {steps} actions needs {steps} rewards and {steps} or "
+                f"{steps + 1} observations; got {self.rewards.size} and {len(self.observations)}"
+            )
+        self.rewards = self.rewards.reshape(steps)
+
+    def __len__(self) -> int:
+        return len(self.rewards)
+
+    @property
+    def total_reward(self) -> float:
+        """The return: the plain sum of rewards."""
+        return float(self.rewards.sum())
+
+
+def _numeric_copy(name: str, steps: Any) -> np.ndarray:
+    problem = f"a trajectory's {name} must be numbers of one shape, one entry a step"
+    try:
+        array = np.asarray(steps).copy()
+    except ValueError as error:
+        raise ValueError(problem) from error
+    if array.ndim == 0 or array.dtype.kind not in "fiub":
+        raise ValueError(problem)
+    return array

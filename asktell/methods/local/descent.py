@@ -1,0 +1,165 @@
+"""One quasi-Newton descent: from each gradient to a direction, and along it to the next point."""
+
+import math
+
+import numpy as np
+from scipy.linalg import lapack
+
+from asktell.spaces.space import Space
+from asktell.storage import Savable
+from asktell.threads import one_thread
+
+from .line_search import LineSearch
+from .quasi_newton import InverseHessian, constrained_step
+
+_LARGEST_FRAME = 300
+_MOST_BOUNDS_AS_CONSTRAINTS = 500
+
+
+class Descent(Savable):
+    """Values come as rows of the loss followed by the constraints. With constraints this is
+    sequential quadratic programming, whose line search minimizes an exact penalty.
+    """
+
+    def __init__(self, space: Space, scales: np.ndarray, first_length: float) -> None:
+        self._space = space
+        self._first_length = first_length
+        self.search: LineSearch | None = None
+        self.gain = 0.0  # of the last line search
+        self._weights: np.ndarray | None = None
+        self._retreat: np.ndarray | None = None
+        self.forget(scales)
+
+    def forget(self, scales: np.ndarray) -> None:
+        self._scales = scales
+        self.inverse = InverseHessian(scales**2)
+        self._before: tuple[np.ndarray, np.ndarray, np.ndarray] | None = None
+
+    @one_thread
+    def aim(self, x: np.ndarray, values: np.ndarray, slopes: np.ndarray) -> None:
+        """Begin a line search from `x`, if any direction descends."""
+        space, gradient, constrained = self._space, slopes[0], len(values) > 1
+        free = np.ones(len(x), bool) if constrained else ~self._blocked(x, -gradient)
+        if space.discrete is not None:
+            free &= ~space.discrete
+        with np.errstate(over="ignore", invalid="ignore"):  # an overflow ends in a refused slope
+            self._learn_curvature(x, slopes, free)
+            if constrained:
+                direction, multipliers = self._constrained_direction(x, values, slopes)
+            else:
+                direction, multipliers = -self.inverse.times(gradient * free) * free, np.ones(1)
+                direction[self._blocked(x, direction)] = 0
+            start = float(self._merits(values[None])[0])
+            slope = float(gradient @ direction) - (start - float(values[0]))
+            self._before = (x, slopes, multipliers)
+            self._origin, self._direction, self.search = x, direction, None
+            if constrained and values[1:].max() > 0:
+                self._retreat = self._feasible_nearby(x, values, slopes)
+                slope = min(slope, -1e-300)
+            if -1e300 < slope < 0 and direction.any():
+                self._begin_search(start, slope, values)
+
+    def _blocked(self, x: np.ndarray, direction: np.ndarray) -> np.ndarray:
+        return (x <= self._space.low) & (direction < 0) | (x >= self._space.high) & (direction > 0)
+
+    def _learn_curvature(self, x: np.ndarray, slopes: np.ndarray, free: np.ndarray) -> None:
+        inverse = self.inverse
+        if self._before is not None:
+            last_x, last_slopes, multipliers = self._before
+            change = multipliers @ (slopes - last_slopes)
+            inverse.update((x - last_x) * free, change * free, constrained=len(slopes) > 1)
+        if not inverse.updates:
+            length = math.hypot(*inverse.times(slopes[0] * free) / self._scales)
+            if 1e-100 < length < math.inf:
+                inverse.scale(0.3 * self._first_length * math.sqrt(len(x)) / length)
+
+    def _begin_search(self, start: float, slope: float, values: np.ndarray) -> None:
+        x, direction, space = self._origin, self._direction, self._space
+        moving = direction != 0
+        walls = (np.where(direction > 0, space.high, space.low) - x)[moving] / direction[moving]
+        size = float((np.abs(direction) / np.maximum(self._scales, np.abs(x))).max()) + 1e-300
+        nearest = 1e-14 / float(
+            (np.abs(direction) / np.maximum(self._scales / 100, np.abs(x))).max() + 1e-300
+        )
+        first, farthest = min(1.0, 2 / size), min(float(walls.max()), 1e30 / size)
+        if len(values) > 1:
+            farthest, tolerance = 1.0 if values[1:].max() > 0 else farthest, 1.0
+        elif self.inverse.updates and self.gain:
+            first, tolerance = min(first, 4 * self.gain / -slope), 0.05
+        else:  # nothing is known of the scale, and a round quadratic ends here
+            tolerance = 0.05 if self.gain else 1e-6
+        self._start = start
+        self.search = LineSearch(start, slope, first, (nearest, farthest), tolerance)
+
+    @one_thread
+    def conjugate_steps(
+        self, x: np.ndarray, rounding: float, usual: np.ndarray
+    ) -> np.ndarray | None:
+        """Difference steps that each raise the model well clear of `rounding`, if they fit."""
+        space = self._space
+        if not self.inverse.updates or space.dim > _LARGEST_FRAME or space.discrete is not None:
+            return None
+        factor, failed = lapack.dpotrf(self.inverse.dense())
+        if failed or not np.isfinite(factor).all():
+            return None
+        length = np.abs(factor / usual).max(axis=1, keepdims=True)
+        wanted = max(4 * rounding**0.5, 1e-4 * self.gain**0.5)
+        steps = factor * np.clip(wanted, 1e-5 / length, 1e4 / length)
+        reach = np.abs(steps).max(axis=0)
+        return steps if ((x - reach >= space.low) & (x + reach <= space.high)).all() else None
+
+    def _constrained_direction(
+        self, x: np.ndarray, values: np.ndarray, slopes: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        space, count = self._space, len(values) - 1
+        # A hair inside, so that rounding does not leave the last iterate infeasible.
+        inset = 1e-13 * np.abs(slopes[1:]) @ np.maximum(np.abs(x), self._scales)
+        normals, gaps = slopes[1:], values[1:] + inset
+        held = np.zeros(len(x), bool)
+        while True:  # bounds join the constraints as the step runs into them
+            direction, multipliers = constrained_step(self.inverse, slopes[0], normals, gaps)
+            end = space.clip(x + direction)
+            beyond = np.flatnonzero((end != x + direction) & ~held)
+            if not len(beyond) or held.sum() + len(beyond) > _MOST_BOUNDS_AS_CONSTRAINTS:
+                break
+            held[beyond] = True
+            rows = np.sign(direction[beyond])[:, None] * (np.arange(len(x)) == beyond[:, None])
+            normals = np.concatenate([normals, rows])
+            gaps = np.concatenate([gaps, -np.abs(end - x)[beyond]])
+        wanted = 1.5 * multipliers[:count]
+        previous = wanted if self._weights is None else self._weights
+        self._weights = np.maximum(wanted, (wanted + previous) / 2)
+        return end - x, np.concatenate([[1.0], multipliers[:count]])
+
+    def _feasible_nearby(self, x: np.ndarray, values: np.ndarray, slopes: np.ndarray) -> np.ndarray:
+        """Iterates approach a curved boundary from outside, so none could be recommended. This
+        point lies as far inside the constraints as `x` lies outside.
+        """
+        normals = slopes[1:] * ~self._blocked(x, -slopes[1 + values[1:].argmax()])
+        lengths = np.linalg.norm(normals * self._scales, axis=1)
+        depth = np.divide(values[1:], lengths, out=np.zeros(len(lengths)), where=lengths > 0).max()
+        gaps = values[1:] + (depth + 1e-13) * lengths
+        step = constrained_step(InverseHessian(self._scales**2), 0 * x, normals, gaps)[0]
+        return (x + np.nan_to_num(step))[None]
+
+    def _merits(self, values: np.ndarray) -> np.ndarray:
+        if self._weights is None:
+            return values[:, 0]
+        return values[:, 0] + np.clip(values[:, 1:], 0, 1e150) @ self._weights
+
+    def trials(self, count: int) -> np.ndarray:
+        assert self.search is not None
+        self._lengths = self.search.trials(count)
+        points = self._origin + np.multiply.outer(self._lengths, self._direction)
+        if self._retreat is not None:
+            points, self._retreat = np.concatenate([points, self._retreat]), None
+        return self._space.clip(np.minimum(np.maximum(points, -1e150), 1e150))
+
+    def take(self, values: np.ndarray) -> int | None:
+        """Take in the trials' values. Returns the index of a trial that is the best so far."""
+        search = self.search
+        assert search is not None
+        search.add(self._lengths, self._merits(values[: len(self._lengths)]).tolist())
+        if search.next is None:
+            self.search, self.gain = None, self._start - search.lowest
+        return self._lengths.index(search.best) if search.best in self._lengths else None

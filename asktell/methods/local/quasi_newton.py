@@ -1,0 +1,107 @@
+"""The quasi-Newton step rule: BFGS directions within bounds and constraints."""
+
+import numpy as np
+
+from asktell.arrays import Array
+from asktell.steps import StepRule
+from asktell.storage import Savable
+
+_PAIRS_KEPT = 20
+_MOST_NUMBERS = 2**22  # held by the inverse Hessian, which starts afresh beyond this
+
+
+class QuasiNewton(StepRule):
+    """BFGS with a line search, for `FiniteDifference`. The first trial is `rate` sigmas long."""
+
+    def __init__(self, rate: float = 1.0) -> None:
+        super().__init__(rate)
+
+    def __call__(self, direction: Array) -> Array:
+        raise TypeError("QuasiNewton searches along a line, which only FiniteDifference can do")
+
+
+class InverseHessian(Savable):
+    """`diag(diagonal) + left.T @ right`. Updates add two rows until dense is smaller."""
+
+    def __init__(self, diagonal: np.ndarray) -> None:
+        self.diagonal = diagonal
+        self._left = self._right = np.empty((0, len(diagonal)))
+        self._pairs: list[tuple[np.ndarray, np.ndarray]] = []
+        self.updates = 0
+
+    def times(self, vectors: np.ndarray) -> np.ndarray:
+        return vectors * self.diagonal + (vectors @ self._left.T) @ self._right
+
+    def scale(self, factor: float) -> None:
+        self.diagonal, self._right = self.diagonal * factor, self._right * factor
+
+    def dense(self) -> np.ndarray:
+        return np.diag(self.diagonal) + self._left.T @ self._right
+
+    def update(self, step: np.ndarray, change: np.ndarray, constrained: bool) -> None:
+        """Make `times(change)` equal `step`, unless the curvature along it is not positive."""
+        if self._left.size > _MOST_NUMBERS:
+            self._left = self._right = self._left[:0]
+        image = self.times(change)
+        expected, curvature = float(change @ image), float(step @ change)
+        if constrained and self.updates and curvature < 0.02 * expected:
+            # A Lagrangian may curve downward, so the step is blended as in Powell's damping.
+            share = 0.98 * expected / (expected - curvature)
+            step, curvature = share * step + (1 - share) * image, 0.02 * expected
+        if not (1e-200 < curvature < 1e200 and 1e-100 < expected / curvature < 1e100):
+            return
+        if constrained or self.updates >= min(len(step), _PAIRS_KEPT):
+            self.scale(max(1.0 if self.updates else 0.0, curvature / expected))
+            self._apply(step, change)
+        else:
+            self._rebuild(step, change)
+        self.updates += 1
+
+    def _rebuild(self, step: np.ndarray, change: np.ndarray) -> None:
+        """Choose anew how flat the unexplored directions are taken to be, and replay the updates.
+
+        BFGS soon shrinks an inverse that is too large, but is slow to grow a small one. So the
+        more the curvatures seen so far differ, the flatter the guess. A wrong guess costs
+        up to an iteration for each variable, so it is bolder with few.
+        """
+        self._pairs.append((step, change))
+        flatness = [(s @ y) / (y * self.diagonal @ y + 1e-300) for s, y in self._pairs]
+        least = max(10, 1e5 / len(step) ** 3)
+        optimism = min(least * max(flatness) / min(flatness), 1e6)
+        self.diagonal = self.diagonal * (max(flatness) * optimism)
+        self._left = self._right = self._left[:0]
+        for pair in self._pairs:
+            self._apply(*pair)
+
+    def _apply(self, step: np.ndarray, change: np.ndarray) -> None:
+        image, curvature = self.times(change), float(step @ change)
+        unit = step / curvature
+        half = (curvature + float(change @ image)) / 2 * unit - image
+        self._left = np.concatenate([self._left, [unit, half]])
+        self._right = np.concatenate([self._right, [half, unit]])
+        if len(self._left) > 2 * len(step):
+            self._left, self._right = np.eye(len(step)), self._left.T @ self._right
+
+
+def constrained_step(
+    inverse: InverseHessian, gradient: np.ndarray, normals: np.ndarray, values: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Minimize the quadratic model subject to `values + normals @ step <= 0`.
+
+    Returns the step and the multipliers. The dual problem is solved with a small ridge, which
+    turns constraints that contradict each other into a least-squares compromise.
+    """
+    from scipy.optimize import nnls
+
+    images = inverse.times(normals)
+    lengths = np.sqrt(np.abs(np.vecdot(images, normals)))
+    lengths[lengths == 0] = np.inf  # a constraint without a slope cannot be helped here
+    gram = (images / lengths[:, None]) @ (normals / lengths[:, None]).T
+    spectrum, axes = np.linalg.eigh(gram)
+    root = np.sqrt(np.maximum(spectrum, 0) + 1e-13)
+    wanted = ((values - images @ gradient) / lengths) @ axes / root
+    try:
+        multipliers = nnls(root[:, None] * axes.T, wanted, maxiter=30 * len(values))[0] / lengths
+    except (RuntimeError, ValueError):  # no convergence, or overflow: the line search will judge
+        multipliers = np.zeros(len(values))
+    return -inverse.times(gradient + multipliers @ normals), multipliers

@@ -1,0 +1,30 @@
+"""Rules that the sampling methods share."""
+
+import math
+
+import numpy as np
+
+from asktell.spaces.space import Space
+
+
+def default_popsize(dim: int) -> int:
+    return 4 + int(3 * math.log(dim))
+
+
+def by_rank(losses: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray, bool]:
+    """The order from best to worst, each rank's weight, and whether all are tied.
+
+    The last axis of `weights` runs over ranks. Ties, failures among them, share their weights.
+    """
+    order = losses.argsort(kind="stable")
+    ranked = losses[order]
+    if np.count_nonzero(ranked[:-1] < ranked[1:]) == len(ranked) - 1:
+        return order, weights, False
+    _, firsts, sizes = np.unique(ranked, return_index=True, return_counts=True)
+    shared = np.add.reduceat(weights, firsts, axis=-1) / sizes
+    return order, np.repeat(shared, sizes, axis=-1), len(firsts) == 1
+
+
+def least_spread(space: Space, mean: np.ndarray, popsize: int) -> np.ndarray:
+    """The spread that keeps whole numbers and choices from freezing (Marty et al. 2024)."""
+    return space.unit(mean) * min(0.25, max(0.17, popsize / (4 * space.dim)))

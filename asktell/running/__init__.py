@@ -1,0 +1,1 @@
+"""`minimize`: the loop, its workers and its checkpoint."""

@@ -1,0 +1,177 @@
+"""Local worker processes."""
+
+import contextlib
+import io
+import multiprocessing
+import os
+import signal
+import sys
+import threading
+from concurrent import futures
+from concurrent.futures import BrokenExecutor, Future
+from types import SimpleNamespace
+from typing import Any
+
+import numpy as np
+import pebble
+import threadpoolctl
+
+from .transport import Delivery, Parcel, run_task, shelve
+
+_MOST_PROCESSES = 1024
+_POLL_SECONDS_FOR_A_WORKER = 0.005
+_THREAD_VARIABLES = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
+
+
+def core_count() -> int:
+    return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
+
+
+class _Process(multiprocessing.Process):
+    @property
+    def exitcode(self) -> int | None:
+        """pebble overlooks a worker that ends with status 0, as Fortran's STOP does."""
+        return 1 if (code := super().exitcode) == 0 else code
+
+    def terminate(self) -> None:
+        if self.pid and self.exitcode is None:
+            _end_programs_of(self.pid)
+        super().terminate()
+
+
+def _end_programs_of(worker: int) -> None:
+    """End the worker's process group, so that no simulator that it started runs on."""
+    if sys.platform != "win32":
+        with contextlib.suppress(OSError):  # a worker that is still starting has no group yet
+            os.killpg(worker, signal.SIGTERM)
+
+
+_CONTEXT: Any = SimpleNamespace(
+    Process=_Process, Pipe=multiprocessing.Pipe, RLock=multiprocessing.RLock
+)
+
+
+class Processes:
+    """Local workers. `slot` picks the process."""
+
+    def __init__(self, function: Parcel, size: int) -> None:
+        if size > _MOST_PROCESSES:
+            raise ValueError(f"workers must be at most {_MOST_PROCESSES}; got {size}")
+        self._workers: list[_Worker] = []
+        # pebble polls, and a pool takes one period to notice a death or to end.
+        self._usual_period = pebble.CONSTS.sleep_unit
+        pebble.CONSTS.sleep_unit = min(self._usual_period, _POLL_SECONDS_FOR_A_WORKER * size)
+        try:
+            for _ in range(size):
+                self._workers.append(_Worker(function, threads=max(core_count() // size, 1)))
+            for worker in self._workers:
+                worker.wait_until_ready()
+        except BaseException:
+            self.close()
+            raise
+
+    def submit(self, slot: int, args: Any, timeout: float | None) -> Future[Any]:
+        return self._workers[slot].submit(args, timeout)
+
+    def rescue(self) -> None:
+        for worker in self._workers:
+            worker.fail_stranded_task()
+
+    def loss(self, error: BaseException) -> str | None:
+        if isinstance(error, futures.TimeoutError):
+            return "timed out"
+        return "worker died" if isinstance(error, pebble.ProcessExpired | BrokenExecutor) else None
+
+    def may_be_blameless(self, error: BaseException) -> bool:
+        return isinstance(error, BrokenExecutor)  # it died before it took up the task
+
+    def close(self) -> None:
+        for worker in self._workers:
+            worker.stop()
+        for worker in self._workers:
+            worker.join()
+        pebble.CONSTS.sleep_unit = max(self._usual_period, pebble.CONSTS.sleep_unit)
+
+
+class _Worker:
+    """One process, which pebble replaces when it dies or overruns.
+
+    Each has a pebble pool to itself. In a shared pool, a death just after a task starts can
+    leave that task waiting forever, and the death of an idle worker breaks the pool.
+    """
+
+    def __init__(self, function: Parcel, threads: int) -> None:
+        self._arguments = (Delivery(function, full=True), threads)
+        self._start()
+
+    def _start(self) -> None:
+        self._pool = pebble.ProcessPool(
+            1, initializer=_prepare, initargs=self._arguments, context=_CONTEXT
+        )
+        self._started = self._latest = self._pool.schedule(os.getpid)
+
+    def wait_until_ready(self) -> None:
+        try:
+            self._started.result()
+        except BrokenExecutor as error:
+            raise RuntimeError(
+                "a worker process ended as it started. Workers may import the main script, so "
+                'the call that starts them must be under `if __name__ == "__main__":`'
+            ) from error
+
+    def submit(self, args: Any, timeout: float | None) -> Future[Any]:
+        # A process that was killed may have held its pool's locks, so that pool is not used again.
+        if not self._pool.active or isinstance(self._latest.exception(), pebble.ProcessExpired):
+            self.stop()
+            self.join()
+            self._start()
+            self.wait_until_ready()
+        try:
+            self._latest = self._pool.schedule(run_task, args, timeout=timeout)
+        except RuntimeError:  # it broke just now
+            return self.submit(args, timeout)
+        return self._latest
+
+    def fail_stranded_task(self) -> None:
+        """pebble never answers a task that was queued just as its pool broke."""
+        if not self._pool.active:
+            with contextlib.suppress(futures.InvalidStateError):  # it was answered after all
+                self._latest.set_exception(BrokenExecutor("the worker died while idle"))
+
+    def stop(self) -> None:
+        self._pool.stop()
+
+    def join(self) -> None:
+        self._pool.join()
+
+
+def _prepare(function: Delivery, threads: int) -> None:
+    """Start-up, which no timeout counts."""
+    if sys.platform != "win32":
+        os.setsid()
+    # A worker ends abruptly, even inside compiled code, so it must hold no output back.
+    signal.signal(signal.SIGTERM, signal.SIG_DFL)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(line_buffering=True)
+    threading.Thread(target=_end_with_parent, daemon=True).start()
+    for name in _THREAD_VARIABLES:  # for libraries that load later
+        os.environ.setdefault(name, str(threads))
+    forked = isinstance(function, Delivery)
+    with contextlib.suppress(Exception):  # the first task meets the error again and reports it
+        shelve(function)
+    for library in threadpoolctl.ThreadpoolController().lib_controllers:
+        # GNU OpenMP hangs in a forked process unless it keeps to one thread.
+        limit = 1 if forked and library.user_api == "openmp" else threads
+        if library.num_threads > limit:
+            library.set_num_threads(limit)
+    # Forked workers would all draw the same noise from the global generators.
+    np.random.seed()  # noqa: NPY002
+    if torch := sys.modules.get("torch"):
+        torch.default_generator.seed()
+
+
+def _end_with_parent() -> None:
+    if parent := multiprocessing.parent_process():
+        parent.join()
+        _end_programs_of(os.getpid())
+        os._exit(1)

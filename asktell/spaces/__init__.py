@@ -1,0 +1,1 @@
+"""Variables, bounds, and their encoding as the flat coordinates that algorithms move."""

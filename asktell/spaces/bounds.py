@@ -1,0 +1,102 @@
+"""Reading `bounds`, and the two ways in which samplers stay inside them."""
+
+from typing import Any
+
+import numpy as np
+
+from asktell.arrays import Array, is_tensor, namespace, to_numpy
+from asktell.storage import Savable
+
+_FORMS = "one (low, high) pair a variable, a single pair of numbers, or scipy.optimize.Bounds"
+
+
+def read_bounds(bounds: Any, size: int) -> tuple[np.ndarray, np.ndarray]:
+    """The lows and highs of `size` variables; infinite where open."""
+    if hasattr(bounds, "lb") and hasattr(bounds, "ub"):
+        sides = [np.ravel(bounds.lb), np.ravel(bounds.ub)]
+        if len(sides[0]) not in (1, size):
+            raise ValueError(f"bounds has {len(sides[0])} variables but x0 has {size}")
+    else:
+        sides = list(_pairs(bounds, size).T)
+    low, high = _side(sides[0], -np.inf, size), _side(sides[1], np.inf, size)
+    wrong = np.flatnonzero(~(low <= high))
+    if len(wrong):
+        i = wrong[0]
+        raise ValueError(f"bounds of variable {i} need low <= high; got ({low[i]}, {high[i]})")
+    return low, high
+
+
+def _pairs(bounds: Any, size: int) -> np.ndarray:
+    numeric = is_tensor(bounds) or isinstance(bounds, np.ndarray)
+    table = to_numpy(bounds) if numeric else np.array(bounds, dtype=object)
+    if table.shape == (2,) and all(np.ndim(side) == 0 for side in table):
+        return table[None]
+    two_lists = isinstance(bounds, tuple) and not any(isinstance(s, tuple) for s in bounds)
+    if table.shape == (2, 2) and size == 2 and two_lists:
+        raise ValueError(
+            "bounds is ambiguous: a tuple of two lists could be (lows, highs) or two pairs; "
+            "write [(low0, high0), (low1, high1)] or scipy.optimize.Bounds(lows, highs)"
+        )
+    if table.ndim >= 2 and table.shape[-1] == 2 and table.size == 2 * size:
+        return table.reshape(size, 2)
+    hint = "; for (lows, highs), pass list(zip(lows, highs))" if table.shape[:1] == (2,) else ""
+    raise ValueError(
+        f"bounds must be {_FORMS}: expected shape ({size}, 2) or (2,), got {table.shape}{hint}"
+    )
+
+
+def _side(limits: np.ndarray, open_end: float, size: int) -> np.ndarray:
+    if limits.dtype == object:
+        limits = np.array([open_end if limit is None else limit for limit in limits])
+    if limits.dtype.kind not in "fiu":
+        raise ValueError(f"bounds must hold numbers or None: {_FORMS}")
+    return np.broadcast_to(limits.astype(float), size)
+
+
+def mirror(points: Array, low: Array, high: Array) -> Array:
+    """Reflect points into the box, so that none piles up on a bound."""
+    outside = (points < low) | (points > high)
+    if not outside.any():
+        return points
+    xp = namespace(points)
+    wall = xp.minimum(xp.maximum(points, low), high)
+    width = high - low
+    depth = abs(points - wall) % (2 * width)
+    depth = xp.minimum(depth, 2 * width - depth)
+    return xp.minimum(xp.maximum(wall + xp.sign(wall - points) * depth, low), high)
+
+
+class SoftWalls(Savable):
+    """A smooth map of all space onto a box: the identity inside, a parabola near each bound.
+
+    An optimum on a bound becomes an ordinary smooth minimum, where a mirror leaves a kink.
+    """
+
+    def __init__(self, low: np.ndarray, high: np.ndarray, sigma: np.ndarray) -> None:
+        self._margin = np.minimum((high - low) / 20, sigma / 4)
+        self._low, self._high = low, high
+        self._inner = (low + self._margin, high - self._margin)
+        self._outer = (low - self._margin, high + self._margin)
+
+    def bend(self, points: np.ndarray) -> np.ndarray:
+        if not ((points < self._inner[0]) | (points > self._inner[1])).any():
+            return points
+        points = mirror(points, *self._outer)
+        reach = 2 * self._margin
+        under = np.minimum(points - self._outer[0], reach)
+        over = np.minimum(self._outer[1] - points, reach)
+        points = np.where(under < reach, self._low + under * (under / (2 * reach)), points)
+        return np.where(over < reach, self._high - over * (over / (2 * reach)), points)
+
+    def hold(self, point: np.ndarray) -> np.ndarray:
+        """Keep a mean out of the mirror images, where `unbend` would not find it."""
+        return np.minimum(np.maximum(point, self._outer[0]), self._outer[1])
+
+    def unbend(self, points: np.ndarray) -> np.ndarray:
+        if not ((points < self._inner[0]) | (points > self._inner[1])).any():
+            return points
+        margin = self._margin
+        under = np.clip(points - self._low, 0, margin) / margin
+        over = np.clip(self._high - points, 0, margin) / margin
+        points = np.where(under < 1, self._outer[0] + 2 * margin * np.sqrt(under), points)
+        return np.where(over < 1, self._outer[1] - 2 * margin * np.sqrt(over), points)

@@ -1,0 +1,159 @@
+"""A space of named `Float`, `Int` and `Choice` variables."""
+
+import itertools
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import numpy as np
+
+from asktell.errors import unknown_name
+
+from .space import Space
+from .variables import Choice, Float, Int
+
+
+class NamedSpace(Space):
+    """Numbers take one coordinate each, logarithmic on request. A choice among three or more
+    takes one for each option, and the largest wins, so that no option lies between two others.
+    """
+
+    def __init__(self, variables: Mapping[str, Any]) -> None:
+        for name, variable in variables.items():
+            if not isinstance(variable, Float | Choice):
+                raise TypeError(
+                    f"variable {name!r} must be a Float, Int or Choice, such as Float(0, 1) or "
+                    f"Float(start=2.5); got {variable!r}"
+                )
+        self._variables = dict(variables)
+        kinds = list(variables.values())
+        self.size = len(kinds)
+        free = [i for i, kind in enumerate(kinds) if kind.low < kind.high]
+        if not free:
+            raise ValueError("the space has no variable that can change")
+        choices = [i for i in free if isinstance(kinds[i], Choice) and kinds[i].high > 1]
+        self._numbers = np.array(sorted(set(free) - set(choices)), dtype=int)
+        numbers = [kinds[i] for i in self._numbers]
+        edges = list(itertools.accumulate([len(numbers), *(kinds[i].high + 1 for i in choices)]))
+        self._choices = [(i, int(a), int(b)) for i, a, b in zip(choices, edges, edges[1:])]
+        self._floor = np.array([kind.low for kind in kinds])
+        self._ceiling = np.array([kind.high for kind in kinds])
+        whole = np.array([isinstance(kind, Int | Choice) for kind in numbers], dtype=bool)
+        self._integers = np.flatnonzero(whole)
+        self._logs = np.flatnonzero([kind.log for kind in numbers])
+        self._not_floats = [(n, kind) for n, kind in variables.items() if type(kind) is not Float]
+        self.dim = int(edges[-1])
+        if whole.any() or choices:
+            self.discrete = np.concatenate([whole, np.ones(self.dim - len(whole), dtype=bool)])
+
+        # Half a unit of room at each end makes every whole number equally likely.
+        room = np.zeros(self.size)
+        room[self._numbers[whole]] = 0.5
+        low, high = self._encode(np.array([self._floor - room, self._ceiling + room]))
+        low[len(numbers) :], high[len(numbers) :] = 0, 1
+        starts = np.array([[np.nan if kind.start is None else kind.start for kind in kinds]])
+        start = self._encode(starts)[0]
+        unset = np.isnan(start)
+        start[unset] = (low[unset] + high[unset]) / 2
+        self._set_box(start, low, high)
+
+    def names(self, count: int) -> list[str]:
+        return [str(name) for name in itertools.islice(self._variables, count)]
+
+    def _encode(self, rows: np.ndarray) -> np.ndarray:
+        points = np.empty((len(rows), self.dim))
+        points[:, : len(self._numbers)] = rows[:, self._numbers]
+        points[:, self._logs] = np.log(points[:, self._logs])
+        for variable, first, stop in self._choices:
+            picked = rows[:, [variable]]
+            points[:, first:stop] = (picked == np.arange(stop - first)) + 0 * picked  # keeps NaN
+        return points
+
+    def rows(self, points: np.ndarray) -> np.ndarray:
+        points = self.fold(points)
+        numbers = points[:, : len(self._numbers)].copy()
+        if len(self._logs):
+            numbers[:, self._logs] = np.exp(np.minimum(numbers[:, self._logs], 700))
+        if len(self._integers):
+            numbers[:, self._integers] = np.rint(numbers[:, self._integers])
+        rows = np.zeros((len(points), self.size))
+        rows[:, self._numbers] = numbers
+        for variable, first, stop in self._choices:
+            rows[:, variable] = points[:, first:stop].argmax(axis=1)
+        return np.minimum(np.maximum(rows, self._floor), self._ceiling)
+
+    def snap(self, points: np.ndarray) -> np.ndarray:
+        if self.discrete is None:
+            return points
+        return np.where(self.discrete, self._encode(self.rows(points)), points)
+
+    def unit(self, point: np.ndarray) -> np.ndarray:
+        if self.discrete is None:
+            return super().unit(point)
+        unit = self.discrete.astype(float)
+        unit[self._logs] *= np.log1p(np.exp(-self.clip(point)[self._logs]))
+        return unit
+
+    def neighbours(self, point: np.ndarray, reach: int = 1) -> np.ndarray:
+        row = self.rows(point[None])[0]
+        moves = [(i, row[i] + s) for i in self._numbers[self._integers] for s in (-reach, reach)]
+        moves += [(i, option) for i, a, b in self._choices for option in range(b - a)]
+        moves = [(i, min(max(to, self._floor[i]), self._ceiling[i])) for i, to in moves]
+        moves = [(i, to) for i, to in moves if to != row[i]]
+        rows = np.tile(row, (len(moves), 1))
+        for changed, (i, to) in zip(rows, moves):
+            changed[i] = to
+        return np.where(self.discrete, self._encode(rows), point)
+
+    def stack(self, rows: np.ndarray) -> list[dict[str, Any]]:
+        values = [dict(zip(self._variables, row)) for row in rows.tolist()]
+        for name, variable in self._not_floats:
+            for value in values:
+                value[name] = variable.value(value[name])
+        return values
+
+    def point(self, value: Any, name: str) -> np.ndarray:
+        self._check_names(value, name)
+        row = [kind.number(value[key], f"{name}[{key!r}]") for key, kind in self._variables.items()]
+        return self._encode(np.array([row]))[0]
+
+    def _check_names(self, given: Any, name: str) -> None:
+        if not isinstance(given, Mapping):
+            raise TypeError(f"{name} must be a dict of the space's variables; got {given!r:.80}")
+        for key in given.keys() - self._variables.keys():
+            raise ValueError(f"{name}: {unknown_name('variable', key, self.names(self.size))}")
+        for key in self._variables.keys() - given.keys():
+            raise ValueError(f"{name} lacks the variable {key!r}")
+
+    def gradient(self, slopes: np.ndarray, point: np.ndarray, per_log: bool = True) -> Any:
+        numbers, row = slopes[: len(self._numbers)].copy(), np.zeros(self.size)
+        if per_log:
+            numbers[self._logs] /= np.exp(point[self._logs])
+        row[self._numbers] = numbers
+        return dict(zip(self._variables, row.tolist()))
+
+    def lengths(self, given: Any, name: str) -> np.ndarray:
+        if isinstance(given, Mapping):
+            self._check_names(given, name)
+            given = [given[key] for key in self._variables]
+        return super().lengths(given, name)
+
+    def _by_coordinate(self, by_variable: np.ndarray) -> np.ndarray:
+        options = [np.full(stop - first, by_variable[i]) for i, first, stop in self._choices]
+        return np.concatenate([by_variable[self._numbers], *options])
+
+    def grid_axes(self, low: np.ndarray, high: np.ndarray, levels: int) -> Iterable[np.ndarray]:
+        count = len(self._numbers)
+        ends = self.snap(np.array([low, high]))
+        table = self.snap(np.linspace(ends[0], ends[1], levels))
+        numbers = [np.unique(table[:, i])[:, None] for i in range(count)]
+        return numbers + [np.eye(stop - first) for _, first, stop in self._choices]
+
+
+def read_space(x0: Any, bounds: Any, keep_array_type: bool) -> Space:
+    if isinstance(x0, Space):
+        return x0
+    if not isinstance(x0, Mapping):
+        return Space(x0, bounds, keep_array_type)
+    if bounds is not None:
+        raise ValueError("a named space carries its own bounds; leave out bounds=")
+    return NamedSpace(x0)

@@ -1,0 +1,186 @@
+"""The user's variables, and the flat vector of free coordinates that methods see."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+from asktell import arrays
+from asktell.arrays import Array
+from asktell.storage import Savable
+
+from .bounds import mirror, read_bounds
+
+
+class Space(Savable):
+    """Variables in the shape of an array `x0`.
+
+    A *point* has the `dim` coordinates that methods move, between `low` and `high`. A *row* has
+    one number for each of the user's `size` variables. A *value* is what the objective is given.
+    """
+
+    discrete: Any = None  # mask of the coordinates that `snap` changes, if there are any
+
+    def __init__(self, x0: Any, bounds: Any = None, keep_array_type: bool = False) -> None:
+        given = _read_array("x0", x0, keep_array_type)
+        self.shape = tuple(given.shape)
+        self._whole = given.reshape(-1)
+        self.size = len(self._whole)
+        self._free: Any = None
+        self._set_box(self._whole, -np.inf, np.inf)
+        if bounds is not None:
+            low, high = read_bounds(bounds, self.size)
+            self._check_inside("x0", self._whole, low, high)
+            free = np.flatnonzero(low < high)
+            if len(free) == 0:
+                raise ValueError("every variable is fixed by its bounds; nothing is left to search")
+            self._free = free if len(free) < self.size else None
+            self._set_box(self._whole[free], low[free], high[free])
+
+    def _set_box(self, start: Array, low: Any, high: Any) -> None:
+        self.dim = len(start)
+        self.bounded = bool(np.isfinite(low).any() or np.isfinite(high).any())
+        self.low, self.high = _round_inward(low, start, 1), _round_inward(high, start, -1)
+        self.start = self.clip(start)
+
+    @staticmethod
+    def _check_inside(name: str, point: Array, low: Array, high: Array) -> None:
+        x, low, high = (arrays.to_numpy(arrays.like(side, point)) for side in (point, low, high))
+        outside = np.flatnonzero((x < low) | (x > high))
+        if len(outside):
+            i = outside[0]
+            raise ValueError(
+                f"variable {i} of {name} is {x[i]}, outside its bounds ({low[i]}, {high[i]})"
+            )
+
+    @property
+    def boxed(self) -> np.ndarray:
+        """Which coordinates have two bounds, near enough not to just stand in for infinity."""
+        return arrays.to_numpy(self.high) - arrays.to_numpy(self.low) < 1e18
+
+    def window(self, centre: np.ndarray, reach: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The box, with open coordinates closed at `reach` from `centre`."""
+        low = np.where(self.boxed, self.low, self.clip(centre - reach))
+        return low, np.where(self.boxed, self.high, self.clip(centre + reach))
+
+    def names(self, count: int) -> list[str]:
+        return [f"x[{i}]" for i in range(min(count, self.size))]
+
+    def clip(self, points: Array) -> Array:
+        if not self.bounded:
+            return points
+        xp = arrays.namespace(points)
+        return xp.minimum(xp.maximum(points, self.low), self.high)
+
+    def fold(self, points: Array) -> Array:
+        return mirror(points, self.low, self.high) if self.bounded else points
+
+    def snap(self, points: np.ndarray) -> np.ndarray:
+        """Points inside the box, moved to the middle of their whole numbers and choices."""
+        return points
+
+    def unit(self, point: np.ndarray) -> np.ndarray:
+        """How far each discrete coordinate lies from its next value; 0 for the others."""
+        return np.zeros(self.dim)
+
+    def neighbours(self, point: np.ndarray, reach: int = 1) -> np.ndarray:
+        """The points that differ in one choice, or by `reach` in one whole number."""
+        return np.empty((0, self.dim))
+
+    def rows(self, points: Array) -> Array:
+        points = self.fold(points)
+        if self._free is None:
+            return points
+        rows = arrays.namespace(points).tile(self._whole, (len(points), 1))
+        rows[:, self._free] = points
+        return rows
+
+    def stack(self, rows: Array) -> Any:
+        """The values of `rows`, which they may share memory with."""
+        return rows.reshape(len(rows), *self.shape)
+
+    def value(self, row: Array) -> Any:
+        return self.stack(arrays.copy(row)[None])[0]
+
+    def point(self, value: Any, name: str) -> Array:
+        """The coordinates of a value that the user supplies."""
+        given = arrays.like(_read_array(name, value, True), self.start).reshape(-1)
+        if len(given) != self.size:
+            raise ValueError(f"{name} has {len(given)} variables; expected {self.size}")
+        point = given if self._free is None else given[self._free]
+        if self.bounded:
+            self._check_inside(name, point, self.low, self.high)
+        return point
+
+    def gradient(self, slopes: Array, point: Array, per_log: bool = True) -> Any:
+        """Derivatives along the coordinates, as derivatives by the user's variables."""
+        whole = 0 * self._whole
+        whole[slice(None) if self._free is None else self._free] = slopes
+        return self.value(whole)
+
+    def lengths(self, given: Any, name: str) -> np.ndarray:
+        """A length for each coordinate, from one number or one for each variable."""
+        lengths = arrays.to_numpy(_read_array(name, given, False)).ravel()
+        if len(lengths) not in (1, self.size):
+            raise ValueError(f"{name} needs 1 or {self.size} numbers; got {len(lengths)}")
+        lengths = self._by_coordinate(np.broadcast_to(lengths, self.size))
+        if not (lengths > 0).all():
+            raise ValueError(f"{name} must be positive; got {lengths.min()}")
+        return lengths.copy()
+
+    def _by_coordinate(self, by_variable: np.ndarray) -> np.ndarray:
+        return by_variable if self._free is None else by_variable[self._free]
+
+    def default_sigma(self) -> np.ndarray:
+        """A fifth of the range; without one, half of the variable's size."""
+        size = np.abs(arrays.to_numpy(self.start), dtype=float)
+        known = size > 1e-100
+        # Entries that look like draws of one size share it: a small one is small by chance.
+        if known.any() and np.log10(size[known]).std() < 0.7:
+            size = np.maximum(size, np.median(size[known]))
+        size = np.where(known, size, 1.0)
+        fifth = arrays.to_numpy(self.high) / 5 - arrays.to_numpy(self.low) / 5
+        return np.where(self.boxed, fifth, size / 2)
+
+    def grid_axes(self, low: np.ndarray, high: np.ndarray, levels: int) -> Iterable[np.ndarray]:
+        """For each variable in turn, its levels as rows of its own coordinates."""
+        return np.linspace(low, high, levels).T[:, :, None]
+
+
+def _read_array(name: str, given: Any, keep_array_type: bool) -> Array:
+    """A finite, floating-point copy."""
+    if given is None:
+        raise ValueError(f"{name} is needed, also with bounds: give a number or an array")
+    if keep_array_type and arrays.is_tensor(given) and given.is_floating_point():
+        array = given.detach().clone()
+    else:
+        try:
+            array = arrays.to_numpy(given)
+            if array.dtype.kind not in "fiubO":
+                raise TypeError(array.dtype)
+            single = keep_array_type and array.dtype == np.float32
+            array = array.astype(np.float32 if single else float)
+        except (TypeError, ValueError) as error:
+            raise ValueError(
+                f"{name} must be a number or an array of real numbers; got {given!r:.80}"
+            ) from error
+    if 0 in array.shape:
+        raise ValueError(f"{name} is empty")
+    if not arrays.namespace(array).isfinite(array).all():
+        flat = arrays.to_numpy(array).ravel()
+        i = np.flatnonzero(~np.isfinite(flat))[0]
+        raise ValueError(f"{name} must be finite; variable {i} is {flat[i]}")
+    return array
+
+
+def _round_inward(limit: Any, model: Array, direction: int) -> Array:
+    """`limit` in the dtype of `model`, never looser than it was."""
+    xp = arrays.namespace(model)
+    largest = min(float(xp.finfo(model.dtype).max) / 8, 1e300)  # so that widths cannot overflow
+    limit = np.array(np.where(np.isinf(limit), limit, np.clip(limit, -largest, largest)))
+    rounded = arrays.like(limit, model)
+    looser = direction * arrays.to_numpy(rounded) < direction * limit
+    if looser.any():
+        inward = xp.nextafter(rounded, arrays.like(direction * np.inf, model))
+        rounded = xp.where(arrays.like(looser, model) > 0, inward, rounded)
+    return rounded if rounded.ndim else xp.broadcast_to(rounded, model.shape)
