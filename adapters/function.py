@@ -1,7 +1,5 @@
 """A Python function as a source of results."""
 
-import contextlib
-import inspect
 import math
 import sys
 from collections.abc import Callable, Sequence
@@ -17,6 +15,7 @@ from asktell.core.outcomes import as_number
 from asktell.core.trajectory import Trajectory
 from asktell.errors import check_choice
 from asktell.running.constraints import read_constraints
+from asktell.signatures import parameters_of
 
 _READY = (float, Trajectory)
 _NUMBERS_AT_ONCE = 2**27  # in one call of a vectorized function, if the population is not in memory
@@ -171,12 +170,11 @@ class FunctionSource:
 
 
 def _seed_keyword(function: Callable[..., Any]) -> str | None:
-    with contextlib.suppress(ValueError):  # compiled functions may have no signature
-        for name, parameter in inspect.signature(function).parameters.items():
-            if name in ("seed", "seeds") and parameter.kind != parameter.POSITIONAL_ONLY:
-                return name
-            if parameter.kind == parameter.VAR_KEYWORD:
-                return "seed"
+    for name, parameter in parameters_of(function).items():
+        if name in ("seed", "seeds") and parameter.kind != parameter.POSITIONAL_ONLY:
+            return name
+        if parameter.kind == parameter.VAR_KEYWORD:
+            return "seed"
     return None
 
 
