@@ -9,11 +9,30 @@ from typing import Any
 
 
 class BudgetExhausted(RuntimeError):
-    """`ask` was called after the whole budget had been handed out."""
+    """`ask` was called after the whole budget had been handed out.
+
+    Examples:
+        >>> import asktell
+        >>> opt = asktell.RandomSearch([0.0], budget=3)
+        >>> len(opt.ask())
+        3
+        >>> opt.ask()
+        Traceback (most recent call last):
+        asktell.errors.BudgetExhausted: all 3 evaluations of the budget have been asked
+    """
 
 
 class SavedFileError(ValueError):
-    """A file is truncated, foreign or from a newer release."""
+    """A file is truncated, foreign or from a newer release. It is left untouched.
+
+    Examples:
+        >>> import asktell
+        >>> try:
+        ...     asktell.load(asktell.__file__)
+        ... except asktell.SavedFileError:
+        ...     print("not ours")
+        not ours
+    """
 
 
 def unknown_name(kind: str, name: object, valid: Iterable[str]) -> str:
@@ -52,6 +71,14 @@ def check_positive(name: str, value: Any) -> float:
     if not _is_real(value) or not 0 < value < math.inf:
         raise ValueError(f"{name} must be a positive, finite number; got {value!r}")
     return float(value)
+
+
+def check_flag(name: str, value: Any) -> bool:
+    """`value` as a bool. Any text is true to Python, "no" included, so text is refused."""
+    is_boolean = getattr(value, "dtype", None) == "bool" and value.shape == ()
+    if not (value is None or is_boolean or (isinstance(value, numbers.Real) and value in (0, 1))):
+        raise TypeError(f"{name} must be True or False; got {value!r}")
+    return bool(value)
 
 
 def _is_real(value: Any) -> bool:

@@ -1,14 +1,18 @@
 """Step rules: they turn a gradient estimate into a move, for every gradient method."""
 
 import copy
-from typing import Any
 
 from asktell.arrays import Array, namespace
-from asktell.errors import check_choice, check_number, check_positive
-from asktell.storage import Savable
+from asktell.errors import check_choice, check_flag, check_number, check_positive
+from asktell.storage import Record, Recordable
+
+# A reversal must cost more than a repeat earns, or the two settle into a cycle.
+_GROWTH_ON_AGREEMENT, _CUT_ON_REVERSAL = 1.5, 0.5
+_REVERSAL = -0.95  # the cosine between successive gradients
+_SHORTEST_MOVE, _LONGEST_MOVE = 1e-30, 1e30
 
 
-class StepRule(Savable):
+class StepRule(Recordable):
     """Called with the direction of improvement; returns the move to add to the parameters."""
 
     def __init__(self, rate: float) -> None:
@@ -17,9 +21,30 @@ class StepRule(Savable):
     def __call__(self, direction: Array) -> Array:
         raise NotImplementedError
 
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}(rate={self.rate:g})"
+
+    def to_record(self) -> Record:
+        """A rule's attributes, which are its settings and its memory, are all public."""
+        return dict(vars(self))
+
+    @classmethod
+    def from_record(cls, record: Record) -> "StepRule":
+        rule = object.__new__(cls)
+        vars(rule).update(record)
+        return rule
+
 
 class SGD(StepRule):
-    """`rate` times the gradient."""
+    """A move of `rate` times the gradient.
+
+    Args:
+        rate: The learning rate.
+
+    Examples:
+        >>> SGD(0.5)(3.0)
+        1.5
+    """
 
     def __init__(self, rate: float = 0.01) -> None:
         super().__init__(rate)
@@ -29,20 +54,41 @@ class SGD(StepRule):
 
 
 class Momentum(StepRule):
-    """Heavy-ball momentum: each move keeps `decay` of the one before."""
+    """Heavy-ball momentum.
+
+    Args:
+        rate: The learning rate.
+        decay: The share of each move that the next one keeps.
+
+    Examples:
+        >>> rule = Momentum(1.0, decay=0.5)
+        >>> rule(2.0), rule(2.0)
+        (2.0, 3.0)
+    """
 
     def __init__(self, rate: float = 0.01, decay: float = 0.9) -> None:
         super().__init__(rate)
         self.decay = check_number("decay", decay, 0, 1)
-        self._velocity: Array = 0.0
+        self.velocity: Array = 0.0
 
     def __call__(self, direction: Array) -> Array:
-        self._velocity = self.decay * self._velocity + direction
-        return self.rate * self._velocity
+        self.velocity = self.decay * self.velocity + direction
+        return self.rate * self.velocity
 
 
 class Adam(StepRule):
-    """Adam (Kingma and Ba 2015): each parameter moves by about `rate`."""
+    """Adam (Kingma and Ba 2015): each parameter moves by about `rate`.
+
+    Args:
+        rate: The learning rate.
+        beta1: The decay of the gradient's running mean.
+        beta2: The decay of its running mean square.
+        epsilon: Added to the root of that square.
+
+    Examples:
+        >>> round(Adam(0.1)(250.0), 6)
+        0.1
+    """
 
     def __init__(
         self, rate: float = 0.05, beta1: float = 0.9, beta2: float = 0.999, epsilon: float = 1e-8
@@ -51,30 +97,37 @@ class Adam(StepRule):
         self.beta1 = check_number("beta1", beta1, 0, 1 - 1e-12)
         self.beta2 = check_number("beta2", beta2, 0, 1 - 1e-12)
         self.epsilon = check_positive("epsilon", epsilon)
-        self._first: Array = 0.0
-        self._second: Array = 0.0
-        self._steps = 0
+        self.first_moment: Array = 0.0
+        self.second_moment: Array = 0.0
+        self.steps = 0
 
     def __call__(self, direction: Array) -> Array:
-        self._steps += 1
-        self._first += (1 - self.beta1) * (direction - self._first)
-        self._second += (1 - self.beta2) * (direction * direction - self._second)
-        root_bias = (1 - self.beta2**self._steps) ** 0.5
-        rate = self.rate * root_bias / (1 - self.beta1**self._steps)
-        return rate * self._first / (self._second**0.5 + self.epsilon * root_bias)
+        self.steps += 1
+        self.first_moment += (1 - self.beta1) * (direction - self.first_moment)
+        self.second_moment += (1 - self.beta2) * (direction * direction - self.second_moment)
+        root_bias = (1 - self.beta2**self.steps) ** 0.5
+        rate = self.rate * root_bias / (1 - self.beta1**self.steps)
+        return rate * self.first_moment / (self.second_moment**0.5 + self.epsilon * root_bias)
 
 
 class Normalized(StepRule):
     """A move of length `rate` along the gradient.
 
-    With `adapt`, the length grows while successive gradients agree and shrinks when they
-    oppose each other, so that `rate` is only a first guess.
+    Args:
+        rate: The length of a move.
+        adapt: Lengthen moves while successive gradients agree and shorten them when they oppose
+            each other, so that `rate` is only a first guess.
+
+    Examples:
+        >>> import numpy as np
+        >>> Normalized(10.0)(np.array([0.3, 0.4])).round(6)
+        array([6., 8.])
     """
 
     def __init__(self, rate: float = 0.1, adapt: bool = True) -> None:
         super().__init__(rate)
-        self.adapt = adapt
-        self._previous: Array = None
+        self.adapt = check_flag("adapt", adapt)
+        self.previous: Array = None  # the last direction
 
     def __call__(self, direction: Array) -> Array:
         largest = float(namespace(direction).max(abs(direction)))
@@ -82,24 +135,19 @@ class Normalized(StepRule):
             return direction
         unit = direction / largest  # first, so that squares neither overflow nor vanish
         unit /= float((unit * unit).sum()) ** 0.5
-        if self.adapt and self._previous is not None:
-            agreement = float((unit * self._previous).sum())
-            # A reversal must cost more than a repeat earns, or the two settle into a cycle.
-            factor = 0.5 if agreement < -0.95 else 1.5**agreement
-            self.rate = min(max(self.rate * factor, 1e-30), 1e30)
-        self._previous = unit
+        if self.adapt and self.previous is not None:
+            cosine = float((unit * self.previous).sum())
+            factor = _CUT_ON_REVERSAL if cosine < _REVERSAL else _GROWTH_ON_AGREEMENT**cosine
+            self.rate = min(max(self.rate * factor, _SHORTEST_MOVE), _LONGEST_MOVE)
+        self.previous = unit
         return self.rate * unit
 
 
-_BY_NAME: dict[str, Any] = {
-    "sgd": SGD,
-    "momentum": Momentum,
-    "adam": Adam,
-    "normalized": Normalized,
-}
+Step = StepRule | str | float | None
+_BY_NAME = {"sgd": SGD, "momentum": Momentum, "adam": Adam, "normalized": Normalized}
 
 
-def read_step(step: StepRule | str | float | None) -> StepRule | None:
+def read_step(step: Step) -> StepRule | None:
     """A method's own rule from its `step` option: a rule, its name, an SGD rate or `None`."""
     if step is None:
         return None

@@ -5,15 +5,25 @@ from typing import Any
 
 import numpy as np
 
-from asktell.storage import Savable
+from asktell.storage import Record, Recordable
 
 
 @dataclass(eq=False)
-class Trajectory(Savable):
+class Trajectory(Recordable):
     """One episode: `actions[t]` was taken on `observations[t]` and earned `rewards[t]`.
 
     Lists are copied into arrays. An episode that was cut short has `terminated=False`, and may
     end with one more observation, from which methods with a value function bootstrap.
+
+    Args:
+        observations: What the policy saw at each step.
+        actions: What it chose: the sampled action, even if the simulator got a clipped one.
+        rewards: What each action earned.
+        terminated: False if the episode was cut short.
+
+    Examples:
+        >>> Trajectory(observations=[0, 1], actions=[1, 1], rewards=[-1, 5]).total_reward
+        4.0
     """
 
     observations: Any
@@ -33,6 +43,9 @@ class Trajectory(Savable):
                 f"{steps + 1} observations; got {self.rewards.size} and {len(self.observations)}"
             )
         self.rewards = self.rewards.reshape(steps)
+
+    def to_record(self) -> Record:
+        return dict(vars(self))
 
     def __len__(self) -> int:
         return len(self.rewards)

@@ -11,10 +11,10 @@ from typing import Any
 import numpy as np
 
 from asktell.errors import check_count, check_positive
-from asktell.storage import Savable
+from asktell.storage import Record, Recordable
 
 
-class Distribution(Savable):
+class Distribution(Recordable):
     width: int  # outputs that the model must give
     x0: np.ndarray  # the start of `own`
 
@@ -52,6 +52,9 @@ class Categorical(Distribution):
         self._groups = list(pairwise(accumulate(self.choices, initial=0)))
         self.width = sum(self.choices)
         self.x0 = np.zeros(0)
+
+    def to_record(self) -> Record:
+        return {"choices": self.choices[0] if self.single else self.choices}
 
     def noise(self, own: np.ndarray, rng: np.random.Generator, steps: int) -> np.ndarray:
         return rng.gumbel(size=(steps, self.width))
@@ -105,6 +108,10 @@ class Gaussian(Distribution):
         self.learn_std = learn_std
         self._log_std0 = float(np.log(check_positive("std", std)))
         self.x0 = np.full(self.width if learn_std else 0, self._log_std0)
+
+    def to_record(self) -> Record:
+        std = float(np.exp(self._log_std0))
+        return {"size": self.width, "std": std, "learn_std": self.learn_std}
 
     def noise(self, own: np.ndarray, rng: np.random.Generator, steps: int) -> np.ndarray:
         log_std = own if self.learn_std else self._log_std0

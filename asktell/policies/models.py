@@ -10,14 +10,17 @@ from typing import Any
 import numpy as np
 
 from asktell.errors import check_count
-from asktell.storage import Savable, make_generator
+from asktell.storage import Record, Recordable, make_generator
 
 from .distributions import as_indices, as_rows
 
 
-class Model(Savable):
+class Model(Recordable):
     size: int  # parameters
     rate: float  # how far a parameter can move in one step without upsetting the outputs
+
+    def to_record(self) -> Record:
+        raise TypeError("cannot save a policy whose model is code: loading a file never runs code")
 
     def start(self, seed: Any, gain: float) -> np.ndarray:
         """First parameters; `gain` scales the outputs."""
@@ -58,6 +61,9 @@ class Table(Model):
         self.width = width
         self.size = self.states * width
 
+    def to_record(self) -> Record:
+        return {"states": self.states, "width": self.width}
+
     def start(self, seed: Any, gain: float) -> np.ndarray:
         return np.zeros(self.size)
 
@@ -89,6 +95,9 @@ class Perceptron(Model):
         self.widths = [check_count("a layer's width", width) for width in widths]
         self.size = sum((fan_in + 1) * fan_out for fan_in, fan_out in pairwise(self.widths))
         self.rate = 0.1 if len(self.widths) == 2 else 0.01
+
+    def to_record(self) -> Record:
+        return {"widths": self.widths}
 
     def _layers(self, x: np.ndarray) -> list[tuple[np.ndarray, np.ndarray]]:
         """Views of each layer's weights and bias; `x` may have a leading population axis."""

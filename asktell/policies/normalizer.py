@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from asktell.storage import Savable
+from asktell.storage import Record, Recordable
 
 
-class Normalizer(Savable):
+class Normalizer(Recordable):
     """Centres and scales the columns that `continuous` marks, and leaves the others alone."""
 
     def __init__(self, continuous: np.ndarray) -> None:
@@ -16,6 +16,19 @@ class Normalizer(Savable):
         self._mean = np.zeros(len(continuous))
         self._squares = np.zeros(len(continuous))  # summed, about the mean
         self._reach = np.zeros(len(continuous))  # the furthest that any value was from the mean
+
+    def to_record(self) -> Record:
+        in_use = {"continuous": self.continuous, "shift": self.shift, "scale": self.scale}
+        noted = {"mean": self._mean, "squares": self._squares, "reach": self._reach}
+        return in_use | noted | {"count": self._count}
+
+    @classmethod
+    def from_record(cls, record: Record) -> "Normalizer":
+        self = cls(record["continuous"])
+        self.shift, self.scale = record["shift"], record["scale"]
+        self._count, self._mean = record["count"], record["mean"]
+        self._squares, self._reach = record["squares"], record["reach"]
+        return self
 
     def __call__(self, observations: np.ndarray) -> np.ndarray:
         return (observations - self.shift) * self.scale

@@ -5,13 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from asktell.storage import Savable
+from asktell.storage import Record, Recordable
 
 from .distributions import Categorical, Distribution
 from .models import Model, Perceptron, Table
 
 
-class Policy(Savable):
+class Policy(Recordable):
     """Parameters are the model's, then the distribution's. `x0` is a neutral start.
 
     `actions` is a number of discrete actions, a list of such numbers, or a `Gaussian`.
@@ -21,6 +21,16 @@ class Policy(Savable):
         self.model = model
         self.distribution = distribution
         self.x0 = np.concatenate([model.start(seed, gain=0.0), distribution.x0])
+
+    def to_record(self) -> Record:
+        return {"model": self.model, "distribution": self.distribution, "x0": self.x0}
+
+    @classmethod
+    def from_record(cls, record: Record) -> "Policy":
+        policy = object.__new__(cls)  # subclasses differ only in how they are constructed
+        Policy.__init__(policy, record["model"], record["distribution"])
+        policy.x0 = policy.read_parameters(record["x0"])
+        return policy
 
     def act(self, x: Any, observation: Any, rng: np.random.Generator | None = None) -> Any:
         """An action drawn with `rng`; without one, the most likely action."""

@@ -1,5 +1,17 @@
-"""Saved files. Loading one never runs code."""
+"""Saved files: a documented record and a private state. Loading one never runs code."""
 
-from .archive import Savable, load, make_generator, read, save, write
+from .archive import FORMAT_VERSION, load, read, save, write
+from .savable import Record, Recordable, Savable, is_ours, make_generator
 
-__all__ = ["Savable", "load", "make_generator", "read", "save", "write"]
+__all__ = [
+    "FORMAT_VERSION",
+    "Record",
+    "Recordable",
+    "Savable",
+    "is_ours",
+    "load",
+    "make_generator",
+    "read",
+    "save",
+    "write",
+]

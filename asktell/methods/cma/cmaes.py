@@ -12,7 +12,7 @@ from asktell.methods.sampling.ranking import by_rank, default_popsize, least_spr
 from asktell.spaces.bounds import SoftWalls
 
 from .covariance import FULL_LIMIT
-from .distribution import Distribution
+from .distribution import SearchDistribution
 from .noise_adaptation import Pace
 from .surrogate import SURROGATE_LIMIT, QuadraticModel, Screening
 
@@ -64,7 +64,7 @@ class CMAES(Optimizer):
 
     def _start(self, mean: np.ndarray, sigma: np.ndarray, growth: float) -> None:
         popsize = int(self._first_popsize * growth)
-        self._state = Distribution(mean, sigma, popsize, self.covariance, self.accelerate)
+        self._state = SearchDistribution(mean, sigma, popsize, self.covariance, self.accelerate)
         self._move_to(mean)
         self._watch = Convergence(len(mean), popsize)
         self._pace = Pace(len(mean), popsize)

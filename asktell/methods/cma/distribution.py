@@ -11,7 +11,7 @@ from asktell.threads import one_thread
 from .covariance import Full, Identity, LimitedMemory, learning_rates
 
 
-class Distribution(Savable):
+class SearchDistribution(Savable):
     """Points are `mean + sigma * scales * form.colour(z)`."""
 
     def __init__(

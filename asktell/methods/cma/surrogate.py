@@ -9,7 +9,7 @@ from scipy.linalg import blas, lapack
 from asktell.storage import Savable
 from asktell.threads import one_thread
 
-from .distribution import Distribution
+from .distribution import SearchDistribution
 
 SURROGATE_LIMIT = 200
 _TRUSTED_AGREEMENT = 0.85
@@ -47,7 +47,7 @@ class QuadraticModel(Savable):
         return features
 
     @one_thread
-    def fit(self, state: Distribution, others: np.ndarray, recent: int) -> np.ndarray | None:
+    def fit(self, state: SearchDistribution, others: np.ndarray, recent: int) -> np.ndarray | None:
         """Refit. Returns predictions for the last `recent` points, followed by `others`."""
         count = len(self.losses)
         self._coefficients = None
@@ -125,7 +125,7 @@ class Screening(Savable):
     def evaluated(self) -> np.ndarray:
         return self.losses[~self._waiting]
 
-    def take(self, losses: np.ndarray, state: Distribution) -> np.ndarray | None:
+    def take(self, losses: np.ndarray, state: SearchDistribution) -> np.ndarray | None:
         """Take in a portion. Returns what to rank the generation by, once that is settled."""
         model, size = self._model, len(self._points)
         self.losses[self._asked], self._waiting[self._asked] = losses, False
