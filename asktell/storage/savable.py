@@ -13,6 +13,15 @@ _SCRIPTS = ("", "__main__", "__mp_main__")  # module names that do not say which
 _CLASSES: dict[str, type["Savable"]] = {}
 
 
+def is_ours(cls: type) -> bool:
+    return cls.__module__.partition(".")[0] == "asktell"
+
+
+def saved_name(cls: type) -> str:
+    """Our classes may move between modules. A user's is known by its module as well."""
+    return cls.__name__ if is_ours(cls) else f"{_USER}{cls.__module__}:{cls.__qualname__}"
+
+
 class Savable:
     """An object whose attributes may be saved as private state.
 
@@ -50,15 +59,6 @@ class Recordable(Savable):
     def from_record(cls, record: Record) -> "Recordable":
         """By default, a record holds the constructor's arguments."""
         return cls(**record)
-
-
-def is_ours(cls: type) -> bool:
-    return cls.__module__.partition(".")[0] == "asktell"
-
-
-def saved_name(cls: type) -> str:
-    """Our classes may move between modules. A user's is known by its module as well."""
-    return cls.__name__ if is_ours(cls) else f"{_USER}{cls.__module__}:{cls.__qualname__}"
 
 
 def find_class(name: str) -> type[Savable] | None:
