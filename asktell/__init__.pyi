@@ -27,7 +27,6 @@ from .plotting import plot as plot
 from .policies import LinearPolicy as LinearPolicy
 from .policies import MLPPolicy as MLPPolicy
 from .policies import SoftmaxTable as SoftmaxTable
-from .running.checkpoint import read_history as read_history
 from .running.minimize import maximize as maximize
 from .running.minimize import minimize as minimize
 from .spaces.variables import Choice as Choice
@@ -37,5 +36,6 @@ from .steps import SGD as SGD
 from .steps import Adam as Adam
 from .steps import Momentum as Momentum
 from .steps import Normalized as Normalized
+from .storage.history import read_history as read_history
 
 __version__: str

@@ -12,7 +12,7 @@ from asktell.adapters.gymnasium import evaluate, load_agent, train
 from gymnasium.vector import SyncVectorEnv
 from gymnasium.wrappers import TransformReward
 
-from asktell.running.checkpoint import read_history
+from asktell.storage.history import read_history
 
 QUICK = {"steps": 8000, "target": math.inf, "seed": 0}
 

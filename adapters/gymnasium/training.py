@@ -10,8 +10,8 @@ import numpy as np
 
 from asktell.errors import check_count, check_number, unknown_name
 from asktell.methods.policy.for_policies import method_name
-from asktell.running.checkpoint import Checkpoint
 from asktell.running.pool import Pool
+from asktell.storage.checkpoint import Checkpoint
 
 from .agent import Agent
 from .arena import Arena

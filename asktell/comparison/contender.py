@@ -13,7 +13,7 @@ from typing import Any
 from asktell import methods
 from asktell.core.optimizer import Optimizer
 from asktell.errors import unknown_name
-from asktell.running.fingerprint import describe
+from asktell.storage.fingerprint import describe
 
 from .isolation import Isolation
 from .problem import Counter, Problem, RunOver

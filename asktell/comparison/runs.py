@@ -11,9 +11,9 @@ from typing import Any
 from threadpoolctl import threadpool_limits
 from tqdm import tqdm
 
-from asktell.running.checkpoint import Checkpoint
-from asktell.running.fingerprint import describe
 from asktell.running.pool import Pool, WorkerLost
+from asktell.storage.checkpoint import Checkpoint
+from asktell.storage.fingerprint import describe
 
 from .contender import Contender
 from .problem import Counter

@@ -17,9 +17,8 @@ from asktell.adapters.function import Evaluated
 from asktell.arrays import to_numpy
 from asktell.core.batch import Batch
 from asktell.core.optimizer import Optimizer
-
-from .checkpoint import Checkpoint
-from .fingerprint import describe
+from asktell.storage.checkpoint import Checkpoint
+from asktell.storage.fingerprint import describe
 
 MOST_LOGGED_VARIABLES = 10_000
 _SHORTEST_INTERVAL = 0.5  # seconds between snapshots
@@ -57,16 +56,16 @@ class Journal(Checkpoint):
             row = constraints[i] if constraints else None
             packed = None if row is None else row.astype("<f8").tobytes()
             rows.append((candidate, values[i], failures.get(i), seconds, asked, packed, x))
-        self.append(*rows)
+        self.append(*rows, seconds=evaluated.seconds)
 
     def snapshot_if_due(self, opt: Optimizer) -> None:
         """Call this only when every logged result has been told."""
         if perf_counter() >= self._due:
             self.snapshot(opt)
 
-    def snapshot(self, opt: Optimizer, keep: int | None = None) -> None:
+    def snapshot(self, opt: Optimizer) -> None:
         start = perf_counter()
-        self.save(opt, keep=keep)
+        self.save(opt)
         end = perf_counter()
         self._due = end + max(_INTERVAL_IN_COSTS * (end - start), _SHORTEST_INTERVAL)
 
@@ -79,7 +78,7 @@ class Journal(Checkpoint):
         if not rows:
             return {}
         known = _replay_arrivals(opt, rows) if asynchronous else _replay_batches(opt, rows)
-        self.snapshot(opt, keep=opt.evaluations + len(known))
+        self.snapshot(opt)
         return known
 
 

@@ -16,10 +16,10 @@ from asktell.adapters.function import FunctionSource
 from asktell.core.optimizer import Optimizer
 from asktell.core.result import Result
 from asktell.errors import check_count
+from asktell.storage.checkpoint import OtherSettings
+from asktell.storage.fingerprint import describe
 
-from .checkpoint import OtherSettings
 from .evaluator import Evaluator
-from .fingerprint import describe
 from .journal import Journal
 from .loop import Run
 from .pool import count_workers
@@ -164,16 +164,7 @@ def _settings(
 
 
 def _open(path: Any, settings: dict[str, Any], allow_changed_objective: bool) -> Journal:
-    try:
-        return Journal(path, settings, ("max_time", *_FUNCTIONS * bool(allow_changed_objective)))
-    except OtherSettings as error:
-        if not set(error.names) <= set(_FUNCTIONS):
-            raise
-        raise OtherSettings(
-            f"{error}. If the change leaves the values as they were, pass "
-            "allow_changed_objective=True (--allow-changed-objective)",
-            error.names,
-        ) from None
+    return Journal(path, settings, ("max_time", *_FUNCTIONS * bool(allow_changed_objective)))
 
 
 def _set_limits(opt: Optimizer, budget: Any, max_time: Any, path: Any) -> None:

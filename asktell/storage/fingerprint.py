@@ -15,7 +15,9 @@ from typing import Any
 import numpy as np
 
 from asktell.arrays import is_tensor
-from asktell.storage import Savable
+from asktell.signatures import parameters_of
+
+from .savable import Savable
 
 _LONGEST = 32  # items shown as they are; longer sequences become a digest
 
@@ -41,9 +43,41 @@ def describe(thing: Any) -> Any:
         return describe(thing.bit_generator.state)
     if callable(thing) and not isinstance(thing, Savable):  # a step rule is known by its fields
         return describe_function(thing)
+    return {type(thing).__name__: describe(_public_fields(thing))}
+
+
+def agrees(saved: Any, thing: object) -> bool:
+    """Whether `saved` describes `thing`, whose class may have gained options and fields since."""
+    if saved == describe(thing):
+        return True
+    if isinstance(thing, list | tuple) and isinstance(saved, list):
+        return len(saved) == len(thing) and all(map(agrees, saved, thing))
+    if not isinstance(saved, dict):
+        return False
+    if isinstance(thing, Mapping):
+        items = {str(name): item for name, item in thing.items()}
+        return saved.keys() == items.keys() and all(agrees(saved[n], items[n]) for n in items)
+    saved_fields = saved.get(type(thing).__name__)
+    if not (isinstance(thing, Savable) and isinstance(saved_fields, dict)):
+        return False
+    expected = describe(defaults_of(type(thing))) | saved_fields
+    fields = _public_fields(thing)
+    return all(agrees(expected[name], fields[name]) for name in expected.keys() & fields.keys())
+
+
+def defaults_of(cls: type) -> dict[str, object]:
+    """The default of each option that the constructor of a class, or of one of its bases, takes."""
+    return {
+        name: parameter.default
+        for base in reversed(cls.__mro__)
+        for name, parameter in parameters_of(base).items()
+        if parameter.default is not parameter.empty
+    }
+
+
+def _public_fields(thing: object) -> dict[str, object]:
     fields = getattr(thing, "__dict__", {})
-    public = {name: item for name, item in fields.items() if not name.startswith("_")}
-    return {type(thing).__name__: describe(public)}
+    return {name: item for name, item in fields.items() if not name.startswith("_")}
 
 
 def _describe_items(items: Any) -> Any:
@@ -77,10 +111,10 @@ def describe_function(function: Any) -> str:
     body = function if inspect.isroutine(function) else type(function).__call__
     if not hasattr(body, "__code__"):
         return name
-    return f"{name}, {_digest(_source(body).encode())}"
+    return f"{name}, {_digest(_source(body).encode(errors='backslashreplace'))}"
 
 
-def _is_data(item: Any) -> bool:
+def _is_data(item: object) -> bool:
     return isinstance(item, numbers.Number | str | tuple) or hasattr(item, "__array__")
 
 
@@ -94,7 +128,7 @@ def _source(function: Any) -> str:
     return _compiled(function.__code__)
 
 
-def _compiled(code: Any) -> str:
+def _compiled(code: object) -> str:
     if isinstance(code, frozenset):  # its order changes from one process to the next
         return repr(sorted(map(repr, code)))
     if not isinstance(code, CodeType):
