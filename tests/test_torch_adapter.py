@@ -54,3 +54,32 @@ def test_frozen_parameters_are_left_out_and_an_error_restores_the_rest(model):
     assert torch.equal(model.weight, weight)
     with pytest.raises(ValueError, match="expected 2 parameters; got 3"):
         parameters.write([1, 2, 3])
+
+
+class Counting(torch.nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.register_buffer("calls", torch.zeros(()))
+        self.register_buffer("constant", torch.ones(1).expand(3))
+
+    def forward(self, inputs):
+        self.calls = self.calls + 1
+        return inputs * self.calls
+
+
+@pytest.mark.parametrize("part", [lambda net: net, lambda net: net[0], torch.nn.Module.parameters])
+def test_every_candidate_sees_the_same_buffers_and_they_are_restored(model, part):
+    net = torch.nn.Sequential(model, torch.nn.BatchNorm1d(1), Counting())
+    before = {name: tensor.clone() for name, tensor in net.state_dict().items()}
+    parameters, inputs = Parameters(part(net)), torch.randn(8, 2)
+    twice = [parameters.read() + 1] * 2
+    first, second = parameters.evaluate(twice, lambda: net(inputs)[0] + net[1].running_mean)
+    assert first == second
+    with pytest.raises(ZeroDivisionError):
+        parameters.evaluate(twice, lambda: len(net(inputs)) / 0)
+    assert all(torch.equal(before[name], tensor) for name, tensor in net.state_dict().items())
+
+
+def test_a_list_keeps_double_precision(model):
+    Parameters(model.double()).write([0.1, 0.2, 0.3])
+    assert model.bias.item() == 0.3

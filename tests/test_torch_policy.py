@@ -55,3 +55,67 @@ def test_a_module_with_dropout_and_frozen_layers_plays_gymnasium():
 def test_a_wrong_number_of_outputs_is_explained():
     with pytest.raises(ValueError, match="must give 2 output"):
         GymTask("CartPole-v1", policy=TorchPolicy(torch.nn.Linear(4, 3), 2))
+
+
+class Around(torch.nn.Module):
+    """`use(layer, observations)`, then a last layer of zeros."""
+
+    def __init__(self, layer, use):
+        super().__init__()
+        self.layer, self.use, self.head = layer, use, torch.nn.Linear(4, 2)
+        torch.nn.init.zeros_(self.head.weight)
+
+    def forward(self, observations):
+        return self.head(self.use(self.layer, observations))
+
+
+def encoder():
+    return torch.nn.TransformerEncoderLayer(4, 2, 8, batch_first=True)
+
+
+MIXING = {
+    "recurrent": lambda: Around(torch.nn.GRU(4, 4), lambda gru, x: gru(x)[0]),
+    "attention": lambda: Around(encoder(), lambda layer, x: layer(x)),
+    "centring": lambda: Around(None, lambda _, x: x - x.mean(0)),
+    "with its state": lambda: torch.nn.GRU(4, 2),
+}
+
+
+@pytest.mark.parametrize("name", MIXING)
+def test_a_module_that_mixes_the_rows_of_a_batch_is_refused(name):
+    policy = TorchPolicy(MIXING[name](), 2)
+    with pytest.raises(ValueError, match="history in the observation"):
+        policy.probabilities(policy.x0, np.random.default_rng(0).normal(size=(5, 4)))
+    with pytest.raises(ValueError, match="history in the observation"):
+        GymTask("CartPole-v1", policy=policy)(Reinforce(policy, seed=0).ask())
+
+
+WITHIN_A_ROW = {
+    "attention": lambda: Around(encoder(), lambda layer, x: layer(x).mean(1)),
+    "gru": lambda: Around(torch.nn.GRU(4, 4, batch_first=True), lambda f, x: f(x)[0][:, -1]),
+    "lstm": lambda: Around(torch.nn.LSTM(4, 4, batch_first=True), lambda f, x: f(x)[0][:, -1]),
+}
+
+
+@pytest.mark.parametrize("name", WITHIN_A_ROW)
+def test_the_fisher_product_through_a_sequence_in_each_observation(name):
+    torch.manual_seed(0)
+    policy, rng = TorchPolicy(WITHIN_A_ROW[name](), 2), np.random.default_rng(0)
+    x, direction = rng.normal(0, 0.3, (2, policy.x0.size))
+    inputs = rng.normal(size=(5, 3, 4))
+    expected = np.zeros_like(x)
+    for row, chances in zip(inputs, policy.probabilities(x, inputs)):
+        for action, chance in enumerate(chances):
+            score = policy.score(x, row[None], [action])
+            expected += chance * score * (score @ direction) / len(inputs)
+    product = Decisions(policy, x, inputs).fisher_product(direction)
+    np.testing.assert_allclose(product, expected, atol=1e-5)
+
+
+@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16, torch.float32])
+def test_rounding_is_not_taken_for_mixing(dtype):
+    torch.manual_seed(0)
+    sizes = [(16, 256), (256, 256), (256, 2)]
+    policy = TorchPolicy(torch.nn.Sequential(*(torch.nn.Linear(*s) for s in sizes)).to(dtype), 2)
+    chances = policy.probabilities(policy.x0, np.random.default_rng(0).normal(0, 30, (9, 16)))
+    np.testing.assert_allclose(chances.sum(1), 1)
