@@ -1,8 +1,9 @@
 """A Python function as a source of results."""
 
+import copy
 import math
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from time import perf_counter
 from typing import Any, NamedTuple
 
@@ -13,9 +14,9 @@ from asktell.core.batch import Batch
 from asktell.core.optimizer import Optimizer
 from asktell.core.outcomes import as_number
 from asktell.core.trajectory import Trajectory
-from asktell.errors import check_choice
-from asktell.running.constraints import read_constraints
+from asktell.errors import check_choice, check_flag
 from asktell.signatures import parameters_of
+from asktell.spaces.constraints import Constraint, read_constraints
 
 _READY = (float, Trajectory)
 _NUMBERS_AT_ONCE = 2**27  # in one call of a vectorized function, if the population is not in memory
@@ -24,8 +25,8 @@ _NUMBERS_AT_ONCE = 2**27  # in one call of a vectorized function, if the populat
 class Evaluated(NamedTuple):
     """Results for some candidates. `failures` holds the reasons that are known, by position."""
 
-    values: Any
-    constraints: list[Any]  # a row for each candidate, None where it failed; empty without any
+    values: list[Any]  # numbers or trajectories
+    constraints: list[np.ndarray | None]  # None where it failed; empty without any constraint
     failures: dict[int, str]
     seconds: float
 
@@ -38,7 +39,7 @@ class Evaluated(NamedTuple):
         if len(parts) == 1:
             return parts[0]
         values: list[float] = []
-        rows: list[Any] = []
+        rows: list[np.ndarray | None] = []
         failures: dict[int, str] = {}
         for part in parts:
             for position, reason in part.failures.items():
@@ -48,10 +49,11 @@ class Evaluated(NamedTuple):
         return cls(values, rows, failures, sum(part.seconds for part in parts))
 
     def tell(self, opt: Optimizer, batch: Batch) -> None:
+        """Tell `opt` these results of `batch`, with the constraints' values."""
         opt.tell(batch, self.values, _as_table(self.constraints) if self.constraints else None)
 
 
-def _as_table(rows: list[Any]) -> np.ndarray | None:
+def _as_table(rows: list[np.ndarray | None]) -> np.ndarray | None:
     widths = {len(row) for row in rows if row is not None}
     if len(widths) > 1:
         raise ValueError(f"the constraints gave different numbers of values: {sorted(widths)}")
@@ -61,18 +63,58 @@ def _as_table(rows: list[Any]) -> np.ndarray | None:
     return np.array([unknown if row is None else row for row in rows])
 
 
-class FunctionSource:
-    """`source(batch)` gives the function's values; `evaluate` adds those of the constraints.
+class Point:
+    """A point that no optimizer has asked, in the place of a batch of one."""
 
-    The keywords are those of `minimize`.
+    def __init__(self, x: Any, seed: int) -> None:
+        self._x, self.seeds = x, [seed]
+
+    def __len__(self) -> int:
+        return 1
+
+    def __getitem__(self, position: int) -> Any:
+        return copy.copy(self._x) if isinstance(self._x, dict) else copy.deepcopy(self._x)
+
+    def __iter__(self) -> Iterator[Any]:
+        yield self[0]
+
+    def stacked(self) -> Any:
+        return [self[0]] if isinstance(self._x, dict) else self[0][None]
+
+
+class FunctionSource:
+    """The part of `minimize` that calls the function, for a loop of your own.
+
+    `source(batch)` gives the function's values. `source.evaluate(batch)` adds those of the
+    constraints, and its `tell(opt, batch)` hands both to the optimizer.
+
+    Args:
+        function: Takes a candidate and returns a number. NaN is a failed evaluation.
+        args: Further arguments: `function(x, *args)`.
+        constraints: Functions that must be at most 0, or SciPy's dicts and objects; one or a list.
+        equality_tolerance: How closely an equality must hold.
+        vectorized: `function` takes many candidates at once, one a row, and returns their values.
+        pass_seed: `function` also gets `seed`, for its random numbers.
+        on_error: `"raise"`, or `"fail"` to count an exception as one failed evaluation.
+
+    Examples:
+        >>> import asktell
+        >>> from asktell.adapters.function import FunctionSource
+        >>> source = FunctionSource(lambda x: x @ x, constraints=lambda x: 1 - x[0])
+        >>> opt = asktell.CMAES([3.0, 3.0], budget=600, seed=0)
+        >>> while not opt.stop_reason:
+        ...     batch = opt.ask()
+        ...     source.evaluate(batch).tell(opt, batch)
+        >>> round(opt.result.value, 1), opt.result.feasible
+        (1.0, True)
     """
 
     def __init__(
         self,
         function: Callable[..., Any],
         *,
-        args: Any = (),
-        constraints: Any = None,
+        args: object = (),
+        constraints: object = None,
         equality_tolerance: float = 1e-6,
         vectorized: bool = False,
         pass_seed: bool = False,
@@ -80,28 +122,32 @@ class FunctionSource:
     ) -> None:
         if not callable(function):
             raise TypeError(f"the objective must be a function; got {function!r:.200}")
-        self.function, self.vectorized, self.pass_seed = function, vectorized, pass_seed
+        self.function = function
+        self.vectorized = check_flag("vectorized", vectorized)
+        self.pass_seed = check_flag("pass_seed", pass_seed)
         self.args = args if isinstance(args, tuple) else (args,)
-        self.constraints = read_constraints(constraints, vectorized, equality_tolerance)
+        self.constraints = read_constraints(constraints, self.vectorized, equality_tolerance)
         self.on_error = check_choice("on_error", on_error, ["raise", "fail"])
         self._seed_keyword = _seed_keyword(function) if pass_seed else None
         self._takes_rows = False
 
-    def __call__(self, batch: Batch) -> Any:
+    def __call__(self, batch: Batch) -> list[Any]:
+        """The function's value for each candidate; NaN where it failed."""
         return self.evaluate(batch).values
 
-    def evaluate(self, batch: Batch) -> Evaluated:
+    def evaluate(self, batch: Batch | Point) -> Evaluated:
+        """The values of the function and of the constraints, and the reasons for failures."""
         if self.vectorized and len(batch):
             return self._together(batch)
         start = perf_counter()
         values: list[Any] = []
-        rows: list[Any] = []
+        rows: list[np.ndarray | None] = []
         failures = {}
         seeds = batch.seeds if self.pass_seed else None
         for position, x in enumerate(batch):
             row = None
             try:
-                value = self._call(x, seeds and seeds[position])
+                value = self._call(x, seeds[position] if seeds else None)
                 # Straight after the objective, so that they can share one cached simulation.
                 if self.constraints and not (isinstance(value, float) and math.isnan(value)):
                     row = [c.function(batch[position], *c.args) for c in self.constraints]
@@ -113,49 +159,48 @@ class FunctionSource:
                 rows.append(np.concatenate(blocks) if blocks else None)
         return Evaluated(values, rows, failures, perf_counter() - start)
 
-    def _call(self, x: Any, seed: Any) -> Any:
+    def _call(self, x: object, seed: int | np.ndarray | None) -> Any:
         if seed is None:
             return self.function(x, *self.args)
         if self._seed_keyword:
             return self.function(x, *self.args, **{self._seed_keyword: seed})
         return self.function(x, *self.args, seed)
 
-    def _together(self, batch: Batch) -> Evaluated:
+    def _together(self, batch: Batch | Point) -> Evaluated:
         start, count = perf_counter(), len(batch)
-        if (most := self._most_at_once(batch)) < count:
-            starts = range(0, count, most)
-            return Evaluated.join([self._together(batch[i : i + most]) for i in starts])
+        if isinstance(batch, Batch) and (most := self._most_at_once(batch)) < count:
+            return self._in_parts(batch, most)
+        seeds = np.array(batch.seeds) if self.pass_seed else None
         try:
-            returned = self._call(
-                batch.stacked(), np.array(batch.seeds) if self.pass_seed else None
-            )
-            given = [
-                c.function(batch.stacked())
-                if c.vectorized
-                else [c.function(x, *c.args) for x in batch]
-                for c in self.constraints
-            ]
+            returned = self._call(batch.stacked(), seeds)
+            given = [_call_on_all(constraint, batch) for constraint in self.constraints]
         except (Exception, SystemExit) as error:
             reason = self._excuse(error, batch.stacked())
-            if count == 1:
+            if isinstance(batch, Point) or count == 1:
                 return Evaluated.failed(reason)
-            return Evaluated.join([self._together(batch[i : i + 1]) for i in range(count)])
+            return self._in_parts(batch, 1)  # to find the candidates that fail
         values = _as_numbers(returned, batch)
         blocks = [c.violations(part, count) for c, part in zip(self.constraints, given)]
         self._takes_rows = True
         rows = list(np.hstack(blocks)) if blocks else []
         return Evaluated(values, rows, {}, perf_counter() - start)
 
+    def _in_parts(self, batch: Batch, size: int) -> Evaluated:
+        starts = range(0, len(batch), size)
+        return Evaluated.join([self._together(batch[start : start + size]) for start in starts])
+
     def _most_at_once(self, batch: Batch) -> int:
         space, count = batch.origin.space, len(batch)
         if not self._takes_rows and count > 1 and getattr(space, "shape", ())[:1] == (count,):
             return count - 1  # given a square array, a function of one point might seem to work
-        return max(_NUMBERS_AT_ONCE // space.size, 1) if batch.runs[0][0].is_recipe else count
+        first_draw, _, _ = batch.runs[0]
+        return max(_NUMBERS_AT_ONCE // space.size, 1) if first_draw.is_recipe else count
 
-    def _excuse(self, error: BaseException, candidate: Any) -> str:
+    def _excuse(self, error: BaseException, candidate: object) -> str:
         """The reason for a failure, if the user counts exceptions as such. Otherwise raises."""
         if self.on_error == "fail":
-            return f"{type(error).__name__}: {error}"
+            # A lone surrogate, as in an undecodable file name, can be neither stored nor printed.
+            return f"{type(error).__name__}: {error}".encode(errors="backslashreplace").decode()
         with np.printoptions(floatmode="unique", threshold=100):
             note = (
                 f"while evaluating the candidate {candidate!r}; "
@@ -169,6 +214,12 @@ class FunctionSource:
         raise error
 
 
+def _call_on_all(constraint: Constraint, batch: Batch | Point) -> object:
+    if constraint.vectorized:
+        return constraint.function(batch.stacked())
+    return [constraint.function(x, *constraint.args) for x in batch]
+
+
 def _seed_keyword(function: Callable[..., Any]) -> str | None:
     for name, parameter in parameters_of(function).items():
         if name in ("seed", "seeds") and parameter.kind != parameter.POSITIONAL_ONLY:
@@ -178,7 +229,7 @@ def _seed_keyword(function: Callable[..., Any]) -> str | None:
     return None
 
 
-def _as_numbers(returned: Any, batch: Batch) -> list[Any]:
+def _as_numbers(returned: Any, batch: Batch | Point) -> list[Any]:
     """A vectorized function's values, copied, since it may reuse its array."""
     if is_tensor(returned):
         returned = returned.detach().tolist()

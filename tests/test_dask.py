@@ -6,7 +6,7 @@ import time
 import numpy as np
 import pytest
 
-from asktell import minimize
+from asktell import minimize, read_history
 from asktell.running.pool import Pool
 
 distributed = pytest.importorskip("distributed")
@@ -85,3 +85,9 @@ def test_a_candidate_that_kills_every_worker_is_one_failure(client, sphere):
     result = minimize(kills, [0, 0], **options)
     expected = minimize(lambda x: math.nan if x[0] == fatal else sphere(x), [0, 0], **OPTIONS)
     assert (result.failures, result.history) == (1, expected.history)
+
+
+def test_each_worker_has_a_random_stream_of_its_own(client, tmp_path):
+    rng, path = np.random.default_rng(0), tmp_path / "run.db"
+    minimize(lambda x: rng.random(), [0, 0], executor=client, checkpoint=path, **OPTIONS)
+    assert len(set(read_history(path)["value"])) == OPTIONS["budget"]

@@ -84,3 +84,23 @@ def test_constraints_follow_the_objective_at_the_same_unspoiled_point():
 def test_bad_constraints_are_explained(constraints, message):
     with pytest.raises((TypeError, ValueError), match=message):
         minimize(distance, [0, 0], method="cmaes", constraints=constraints, seed=0)
+
+
+@pytest.mark.parametrize("kind", [NonlinearConstraint, LinearConstraint])
+def test_keep_feasible_is_refused_where_scipy_would_honour_it(kind):
+    function = [[1, 1]] if kind is LinearConstraint else sum
+    with pytest.raises(ValueError, match="keep_feasible"):
+        minimize(distance, [0, 0], constraints=kind(function, -1, 1, keep_feasible=True))
+    FunctionSource(distance, constraints=kind(function, 1, 1, keep_feasible=True))
+
+
+@pytest.mark.parametrize("vectorized", [False, True])
+def test_constraints_in_bfloat16(vectorized):
+    torch = pytest.importorskip("torch")
+    half = torch.tensor([0.5], dtype=torch.bfloat16, requires_grad=True)
+    constraints = [
+        lambda x: half.expand(len(x)) if vectorized else half,
+        {"type": "ineq", "fun": lambda x: [half[0], 2 * half[0]]},
+    ]
+    source = FunctionSource(distance, constraints=constraints, vectorized=vectorized)
+    assert source.evaluate(CEM([0, 0]).ask()[:3]).constraints[2].tolist() == [0.5, -0.5, -1]

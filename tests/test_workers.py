@@ -237,39 +237,33 @@ def test_asynchronous_mode_goes_on_past_a_slow_evaluation():
     assert result.value < 1e-3
 
 
-def test_workers_end_when_their_parent_is_killed(tmp_path):
-    done = run_script(  # returns only when the workers have let go of its output
+@pytest.mark.parametrize(
+    ("mishap", "output"),
+    [
+        ("time.sleep(600)", "started\n1\n"),
+        ("os.kill(os.getpid(), signal.SIGKILL)", "started\n1\n"),
+        ("os.kill(parent, signal.SIGKILL) or time.sleep(600)", "started\n"),
+    ],
+    ids=["timeout", "worker killed", "parent killed"],
+)
+def test_a_stubborn_program_ends_with_its_worker_and_no_output_is_lost(tmp_path, mishap, output):
+    done = run_script(  # returns only when the program has let go of the output
         tmp_path,
-        """
-        import os, signal, time, asktell
+        f"""
+        import os, signal, subprocess, time, asktell
 
         def f(x):
-            os.kill(parent, signal.SIGKILL)
-            time.sleep(600)
+            ignore = lambda: signal.signal(signal.SIGTERM, signal.SIG_IGN)
+            subprocess.Popen(["sleep", "150"], preexec_fn=ignore)
+            print("started")
+            {mishap}
 
         if __name__ == "__main__":
             parent = os.getpid()
-            asktell.minimize(f, [0.0], timeout=600)
+            print(asktell.minimize(f, [0.0], timeout=1, budget=1).failures)
         """,
     )
-    assert done.returncode == -signal.SIGKILL
-
-
-def test_a_timeout_ends_the_simulator_too_and_loses_no_output(tmp_path):
-    done = run_script(  # returns only when the simulator has let go of the output
-        tmp_path,
-        """
-        import subprocess, sys, asktell
-
-        def f(x):
-            print("started")
-            subprocess.run([sys.executable, "-c", "import time; time.sleep(150)"])
-
-        if __name__ == "__main__":
-            print(asktell.minimize(f, [0.0], timeout=0.5, budget=1).failures)
-        """,
-    )
-    assert done.stdout == "started\n1\n"
+    assert done.stdout == output
 
 
 def test_a_crash_among_quick_evaluations_is_still_one_failure():

@@ -20,9 +20,9 @@ from asktell.storage.checkpoint import OtherSettings
 from asktell.storage.fingerprint import describe
 
 from .evaluator import Evaluator
+from .executors import count_workers
 from .journal import Journal
 from .loop import Run
-from .pool import count_workers
 
 _BUDGET_FOR_A_VARIABLE, _LARGEST_DEFAULT_BUDGET = 1000, 100_000
 _ELSEWHERE = {  # what other libraries call these

@@ -5,126 +5,150 @@ import threading
 import traceback
 import uuid
 from collections import OrderedDict
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Any, Generic, TypeVar
 
 import cloudpickle
 
-_KEPT = 8  # a run needs its function and the latest generation or two
-_shelf: OrderedDict[str, Any] = OrderedDict()
-_shelf_lock = threading.Lock()
+T = TypeVar("T")
+_Reduced = tuple[Callable[..., object], tuple[object, ...]]
+
+_CACHE_SIZE = 8  # a run needs its function and the latest generation or two
+_cache: OrderedDict[str, object] = OrderedDict()
+_cache_lock = threading.Lock()
 
 
-class Parcel:
-    """Something that many tasks need, pickled at most once."""
+class Broadcast(Generic[T]):
+    """A value that many tasks need. It is pickled at most once, and each worker caches it.
 
-    def __init__(self, content: Any) -> None:
-        self.key, self.content = uuid.uuid4().hex, content
-        self._packed: bytes | None = None
+    A worker that has a copy of its own passes it to `setup` first.
+    """
 
-    def packed(self) -> bytes:
-        if self._packed is None:
+    def __init__(self, value: T, setup: Callable[[T], None] | None = None) -> None:
+        self.key, self.value, self.setup = uuid.uuid4().hex, value, setup
+        self._pickled: bytes | None = None
+
+    def pickled(self) -> bytes:
+        if self._pickled is None:
             try:
-                self._packed = cloudpickle.dumps(self.content)
+                self._pickled = cloudpickle.dumps((self.value, self.setup))
             except Exception as error:
                 raise TypeError(
                     f"the function cannot be sent to workers: {error}. Create that object "
                     "inside the function, or pass a ThreadPoolExecutor as executor"
                 ) from error
-        return self._packed
+        return self._pickled
 
 
-class Missing:
-    """A worker's reply when it lacks a parcel: the task must be sent again with it."""
+class CacheMiss:
+    """A worker's reply when it lacks a broadcast: the task must be sent again with its value."""
 
 
-class Delivery:
-    """A parcel in one task. It pickles with the content if `full`, or else as only its key."""
+class BroadcastRef:
+    """A broadcast in one task. It pickles as only its key, unless `with_value`."""
 
-    def __init__(self, parcel: Parcel, full: bool) -> None:
-        self._parcel, self._full = parcel, full
-        self.key = parcel.key
+    def __init__(self, broadcast: Broadcast[Any], with_value: bool) -> None:
+        self._broadcast, self._with_value = broadcast, with_value
 
-    def open(self) -> Any:
-        return self._parcel.content
+    def get(self) -> Any:
+        return self._broadcast.value
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return _Arrival, (self.key, self._parcel.packed() if self._full else None)
+    def preload(self) -> None:
+        """Fill the cache of a forked worker, which has its copy without pickling."""
+        _store(self._broadcast.key, self._broadcast.value, self._broadcast.setup)
 
-
-class _Arrival:
-    """A delivery at the other end. It unpickles late, so that a failure is the task's."""
-
-    def __init__(self, key: str, packed: bytes | None) -> None:
-        self.key, self._packed = key, packed
-
-    def open(self) -> Any:
-        with _shelf_lock:
-            if self.key not in _shelf:
-                if self._packed is None:
-                    return Missing
-                _shelf[self.key] = pickle.loads(self._packed)
-            _shelf.move_to_end(self.key)
-            if len(_shelf) > _KEPT:
-                _shelf.popitem(last=False)
-            return _shelf[self.key]
+    def __reduce__(self) -> _Reduced:
+        pickled = self._broadcast.pickled() if self._with_value else None
+        return _ReceivedRef, (self._broadcast.key, pickled)
 
 
-class Letter:
+class _ReceivedRef:
+    """A `BroadcastRef` at the other end. It unpickles late, so that a failure is the task's."""
+
+    def __init__(self, key: str, pickled: bytes | None) -> None:
+        self._key, self._pickled = key, pickled
+
+    def get(self) -> Any:
+        with _cache_lock:
+            if self._key not in _cache:
+                if self._pickled is None:
+                    return CacheMiss
+                _store(self._key, *pickle.loads(self._pickled))
+            _cache.move_to_end(self._key)
+            return _cache[self._key]
+
+    def preload(self) -> None:
+        self.get()
+
+
+def _store(key: str, value: T, setup: Callable[[T], None] | None) -> None:
+    if setup:
+        setup(value)
+    _cache[key] = value
+    if len(_cache) > _CACHE_SIZE:
+        _cache.popitem(last=False)
+
+
+class TaskArgument:
     """What only one task needs. It may hold lambdas, and it too unpickles late."""
 
-    def __init__(self, content: Any, packed: bytes | None = None) -> None:
-        self._content, self._packed = content, packed
+    def __init__(self, value: object, pickled: bytes | None = None) -> None:
+        self._value, self._pickled = value, pickled
 
-    def open(self) -> Any:
-        return self._content if self._packed is None else pickle.loads(self._packed)
+    def get(self) -> Any:
+        return self._value if self._pickled is None else pickle.loads(self._pickled)
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return Letter, (None, self._packed or cloudpickle.dumps(self._content))
-
-
-def shelve(delivery: Delivery) -> None:
-    """Keep a delivery's content in this process. A forked worker gets it without pickling."""
-    _shelf[delivery.key] = delivery.open()
+    def __reduce__(self) -> _Reduced:
+        return TaskArgument, (None, self._pickled or cloudpickle.dumps(self._value))
 
 
 class RemoteTraceback(Exception):
     """The traceback of an exception in a worker, as text."""
 
 
-class Raised:
+class RemoteError:
     """An exception on its way back. Pools lose tracebacks and break on those that do not pickle."""
 
     def __init__(self, error: BaseException) -> None:
         self.error = error
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> _Reduced:
         try:
-            packed = cloudpickle.dumps(self.error)
-            pickle.loads(packed)
+            pickled = cloudpickle.dumps(self.error)
+            pickle.loads(pickled)
         except Exception:
             stand_in = RuntimeError(f"{type(self.error).__name__}: {self.error}")
             kept = vars(self.error).keys() & {"candidate", "__notes__"}
             vars(stand_in).update({name: vars(self.error)[name] for name in kept})
-            packed = cloudpickle.dumps(stand_in)
+            pickled = cloudpickle.dumps(stand_in)
         text = "".join(traceback.format_exception(self.error))
-        return _unpack_error, (packed, text)
+        return _unpickle_error, (pickled, text)
 
 
-def _unpack_error(packed: bytes, text: str) -> Raised:
+def _unpickle_error(pickled: bytes, text: str) -> RemoteError:
     try:
-        error = pickle.loads(packed)
+        error = pickle.loads(pickled)
     except Exception:  # its class exists only where the worker is
         error = RuntimeError("the function raised an exception in a worker")
     error.__cause__ = RemoteTraceback(f"\n{text}")
-    return Raised(error)
+    return RemoteError(error)
 
 
-def run_task(deliveries: list[Delivery], item: Letter) -> Any:
-    """In a worker: call the first delivery with the item and the other deliveries."""
-    try:
-        function, *shared = opened = [delivery.open() for delivery in deliveries]
-        if any(content is Missing for content in opened):
-            return Missing
-        return function(item.open(), *shared)
-    except (Exception, SystemExit) as error:
-        return Raised(error)
+class Call:
+    """One task: the first broadcast is called with the argument and the other broadcasts.
+
+    It is an object because Dask searches lists and tuples for tasks of its own.
+    """
+
+    def __init__(self, broadcasts: Sequence[BroadcastRef], argument: TaskArgument) -> None:
+        self._broadcasts, self._argument = broadcasts, argument
+
+    def __call__(self, _unique: str = "") -> object:
+        try:
+            values = [broadcast.get() for broadcast in self._broadcasts]
+            if any(value is CacheMiss for value in values):
+                return CacheMiss
+            function, *shared = values
+            return function(self._argument.get(), *shared)
+        except (Exception, SystemExit) as error:
+            return RemoteError(error)

@@ -4,57 +4,33 @@ import contextlib
 import io
 import multiprocessing
 import os
-import signal
 import sys
-import threading
+from collections.abc import Callable
 from concurrent import futures
 from concurrent.futures import BrokenExecutor, Future
 from types import SimpleNamespace
 from typing import Any
 
-import numpy as np
 import pebble
 import threadpoolctl
 
-from .transport import Delivery, Parcel, run_task, shelve
+from .executors import core_count
+from .generators import reseed_global_generators
+from .process_groups import GroupLeader, lead_group
+from .transport import Broadcast, BroadcastRef, Call
 
 _MOST_PROCESSES = 1024
 _POLL_SECONDS_FOR_A_WORKER = 0.005
 _THREAD_VARIABLES = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
-
-
-def core_count() -> int:
-    return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
-
-
-class _Process(multiprocessing.Process):
-    @property
-    def exitcode(self) -> int | None:
-        """pebble overlooks a worker that ends with status 0, as Fortran's STOP does."""
-        return 1 if (code := super().exitcode) == 0 else code
-
-    def terminate(self) -> None:
-        if self.pid and self.exitcode is None:
-            _end_programs_of(self.pid)
-        super().terminate()
-
-
-def _end_programs_of(worker: int) -> None:
-    """End the worker's process group, so that no simulator that it started runs on."""
-    if sys.platform != "win32":
-        with contextlib.suppress(OSError):  # a worker that is still starting has no group yet
-            os.killpg(worker, signal.SIGTERM)
-
-
-_CONTEXT: Any = SimpleNamespace(
-    Process=_Process, Pipe=multiprocessing.Pipe, RLock=multiprocessing.RLock
+_CONTEXT: Any = SimpleNamespace(  # what pebble uses of a multiprocessing context
+    Process=GroupLeader, Pipe=multiprocessing.Pipe, RLock=multiprocessing.RLock
 )
 
 
-class Processes:
-    """Local workers. `slot` picks the process."""
+class ProcessBackend:
+    """A pool's local workers. `slot` picks the process."""
 
-    def __init__(self, function: Parcel, size: int) -> None:
+    def __init__(self, function: Broadcast[Callable[..., Any]], size: int) -> None:
         if size > _MOST_PROCESSES:
             raise ValueError(f"workers must be at most {_MOST_PROCESSES}; got {size}")
         self._workers: list[_Worker] = []
@@ -70,8 +46,8 @@ class Processes:
             self.close()
             raise
 
-    def submit(self, slot: int, args: Any, timeout: float | None) -> Future[Any]:
-        return self._workers[slot].submit(args, timeout)
+    def submit(self, slot: int, call: Call, timeout: float | None) -> Future[object]:
+        return self._workers[slot].submit(call, timeout)
 
     def rescue(self) -> None:
         for worker in self._workers:
@@ -100,15 +76,16 @@ class _Worker:
     leave that task waiting forever, and the death of an idle worker breaks the pool.
     """
 
-    def __init__(self, function: Parcel, threads: int) -> None:
-        self._arguments = (Delivery(function, full=True), threads)
+    def __init__(self, function: Broadcast[Callable[..., Any]], threads: int) -> None:
+        self._arguments = (BroadcastRef(function, with_value=True), threads)
         self._start()
 
     def _start(self) -> None:
         self._pool = pebble.ProcessPool(
             1, initializer=_prepare, initargs=self._arguments, context=_CONTEXT
         )
-        self._started = self._latest = self._pool.schedule(os.getpid)
+        self._started = self._pool.schedule(os.getpid)
+        self._latest: Future[Any] = self._started
 
     def wait_until_ready(self) -> None:
         try:
@@ -119,7 +96,7 @@ class _Worker:
                 'the call that starts them must be under `if __name__ == "__main__":`'
             ) from error
 
-    def submit(self, args: Any, timeout: float | None) -> Future[Any]:
+    def submit(self, call: Call, timeout: float | None) -> Future[object]:
         # A process that was killed may have held its pool's locks, so that pool is not used again.
         if not self._pool.active or isinstance(self._latest.exception(), pebble.ProcessExpired):
             self.stop()
@@ -127,9 +104,9 @@ class _Worker:
             self._start()
             self.wait_until_ready()
         try:
-            self._latest = self._pool.schedule(run_task, args, timeout=timeout)
+            self._latest = self._pool.schedule(call, timeout=timeout)
         except RuntimeError:  # it broke just now
-            return self.submit(args, timeout)
+            return self.submit(call, timeout)
         return self._latest
 
     def fail_stranded_task(self) -> None:
@@ -145,33 +122,22 @@ class _Worker:
         self._pool.join()
 
 
-def _prepare(function: Delivery, threads: int) -> None:
+def _prepare(function: BroadcastRef, threads: int) -> None:
     """Start-up, which no timeout counts."""
-    if sys.platform != "win32":
-        os.setsid()
-    # A worker ends abruptly, even inside compiled code, so it must hold no output back.
-    signal.signal(signal.SIGTERM, signal.SIG_DFL)
-    if isinstance(sys.stdout, io.TextIOWrapper):
+    lead_group()
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a worker that is ended must hold no output back
         sys.stdout.reconfigure(line_buffering=True)
-    threading.Thread(target=_end_with_parent, daemon=True).start()
     for name in _THREAD_VARIABLES:  # for libraries that load later
         os.environ.setdefault(name, str(threads))
-    forked = isinstance(function, Delivery)
     with contextlib.suppress(Exception):  # the first task meets the error again and reports it
-        shelve(function)
+        function.preload()
+    _limit_threads(threads, is_forked=isinstance(function, BroadcastRef))
+    reseed_global_generators()
+
+
+def _limit_threads(threads: int, is_forked: bool) -> None:
     for library in threadpoolctl.ThreadpoolController().lib_controllers:
         # GNU OpenMP hangs in a forked process unless it keeps to one thread.
-        limit = 1 if forked and library.user_api == "openmp" else threads
+        limit = 1 if is_forked and library.user_api == "openmp" else threads
         if library.num_threads > limit:
             library.set_num_threads(limit)
-    # Forked workers would all draw the same noise from the global generators.
-    np.random.seed()  # noqa: NPY002
-    if torch := sys.modules.get("torch"):
-        torch.default_generator.seed()
-
-
-def _end_with_parent() -> None:
-    if parent := multiprocessing.parent_process():
-        parent.join()
-        _end_programs_of(os.getpid())
-        os._exit(1)

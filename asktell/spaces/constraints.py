@@ -5,7 +5,9 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
+from asktell.arrays import Array, is_tensor, to_numpy
 from asktell.errors import check_choice, check_positive, unknown_name
 
 
@@ -14,10 +16,10 @@ class Constraint:
 
     def __init__(
         self,
-        function: Callable[..., Any],
-        low: Any = -math.inf,
-        high: Any = 0.0,
-        args: tuple[Any, ...] = (),
+        function: Callable[..., object],
+        low: ArrayLike = -math.inf,
+        high: ArrayLike = 0.0,
+        args: tuple[object, ...] = (),
         tolerance: float = 0.0,
         vectorized: bool = False,
     ) -> None:
@@ -30,7 +32,7 @@ class Constraint:
         self._has_low = np.flatnonzero(np.isfinite(self.low))
         self._has_high = np.flatnonzero(np.isfinite(self.high))
 
-    def violations(self, returned: Any, rows: int | None = None) -> np.ndarray:
+    def violations(self, returned: object, rows: int | None = None) -> np.ndarray:
         """From what the function returned: a vector, or a row each for `rows` points."""
         values = _as_numbers(returned)
         if rows is not None and values.shape[:1] != (rows,):
@@ -43,16 +45,21 @@ class Constraint:
             raise ValueError(
                 f"a constraint returned {values.shape[-1]} values but has {self.low.size} limits"
             )
-        sides = []
-        for limit, finite, sign in (self.high, self._has_high, 1), (self.low, self._has_low, -1):
-            if finite.size:
-                limited = values if finite.size == limit.size else values[..., finite]
-                sides.append(limited - limit[finite] if sign > 0 else limit[finite] - limited)
-        return sides[0] if len(sides) == 1 else np.concatenate([values[..., :0], *sides], -1)
+        if not self._has_low.size:
+            return _limited(values, self._has_high, self.high)
+        below = -_limited(values, self._has_low, self.low)
+        return np.concatenate([_limited(values, self._has_high, self.high), below], axis=-1)
 
 
-def _as_numbers(returned: Any) -> np.ndarray:
-    values = np.asarray(returned.detach().cpu() if hasattr(returned, "detach") else returned)
+def _limited(values: np.ndarray, finite: np.ndarray, limit: np.ndarray) -> np.ndarray:
+    """`values - limit`, for those values whose limit is finite. One limit applies to all."""
+    if finite.size == limit.size:
+        return values - limit
+    return values[..., finite] - limit[finite]
+
+
+def _as_numbers(returned: object) -> np.ndarray:
+    values = np.asarray(_without_tensors(returned))
     if values.dtype.kind not in "iuf":
         raise TypeError(
             "a constraint must return numbers that measure how far it is from being met, such "
@@ -61,20 +68,28 @@ def _as_numbers(returned: Any) -> np.ndarray:
     return values
 
 
-def _linear(x: Any, matrix: Any) -> Any:
-    flat = np.ravel(list(x.values()) if isinstance(x, dict) else x)
+def _without_tensors(returned: object) -> object:
+    if isinstance(returned, list | tuple):
+        return [_without_tensors(item) for item in returned]
+    return to_numpy(returned) if is_tensor(returned) else returned
+
+
+def _linear(x: Array | dict[str, float], matrix: Array | None) -> np.ndarray:
+    flat = np.ravel(list(x.values()) if isinstance(x, dict) else to_numpy(x))
     return flat if matrix is None else matrix @ flat
 
 
-def read_constraints(given: Any, vectorized: bool, tolerance: float) -> list[Constraint]:
+def read_constraints(given: object, vectorized: bool, tolerance: float) -> list[Constraint]:
     """From functions that must be at most 0, SciPy's dicts and its objects, alone or in a list.
 
     Under `vectorized`, a bare function takes all candidates at once, as the objective does.
     SciPy's forms always take one, as they do in `scipy.optimize.minimize`.
     """
     tolerance = check_positive("equality_tolerance", tolerance)
-    is_list = isinstance(given, Iterable) and not isinstance(given, Mapping | str)
-    items = [] if given is None else list(given) if is_list else [given]
+    if isinstance(given, Iterable) and not isinstance(given, Mapping | str):
+        items = list(given)
+    else:
+        items = [] if given is None else [given]
     return [
         Constraint(item, vectorized=vectorized) if callable(item) else _from_scipy(item, tolerance)
         for item in items
@@ -91,6 +106,13 @@ def _from_scipy(item: Any, tolerance: float) -> Constraint:
         high = 0.0 if kind == "eq" else math.inf  # SciPy's "ineq" means at least 0
         return Constraint(item["fun"], 0.0, high, tuple(item.get("args", ())), tolerance)
     if hasattr(item, "lb") and hasattr(item, "ub"):
+        is_inequality = np.not_equal(item.lb, item.ub)  # SciPy ignores it for an equality too
+        if np.any(is_inequality & np.asarray(getattr(item, "keep_feasible", False), bool)):
+            raise ValueError(
+                "keep_feasible=True cannot be honoured: candidates may break a constraint. "
+                "Only bounds= are never broken; for other limits, return NaN where the function "
+                "cannot be evaluated, and leave keep_feasible out"
+            )
         if hasattr(item, "fun"):
             return Constraint(item.fun, item.lb, item.ub, (), tolerance)
         return Constraint(_linear, item.lb, item.ub, (getattr(item, "A", None),), tolerance)
