@@ -117,6 +117,19 @@ def test_named_spaces(run):
     assert data["x"] == {"x": pytest.approx(1, abs=1e-3)}
 
 
+@pytest.mark.parametrize(
+    ("word", "x"), [("no", 3), ("Off", 3), ("false", 3), ("0", 3), ("yes", -4)]
+)
+def test_a_switch_in_words(run, word, x):
+    line = f"minimize user_model:sphere --dim 1 --bounds -4:4 -o maximize={word} --seed 0 --json"
+    assert run(line)[1]["x"] == pytest.approx([x], abs=1e-3)
+
+
+def test_a_value_may_begin_like_a_negative_number(run, tmp_path):
+    line = "minimize user_model:sphere --x0 -1e1 -.5 --target -1e-3 --budget 9 --checkpoint -1.db"
+    assert run(line)[0] == 0 and (tmp_path / "-1.db").is_file()
+
+
 def test_constraints(run):
     line = "minimize user_model:sphere --dim 2 --constraint user_model:at_most_one --seed 0 --json"
     status, data, _ = run(line)
@@ -163,6 +176,11 @@ def test_the_users_exception_is_shown_with_its_traceback(run):
         ("minimize user_model:sphere --bounds '[(0,), (1,)]'", "--bounds takes pairs"),
         ("minimize user_model:sphere --space a=1:2:lgo", "--space takes"),
         ("minimize user_model:sphere --dim 2 --budgte 5", "did you mean '--budget'"),
+        ("--jsn minimize", "unknown option '--jsn'"),
+        ("minimize user_model:sphere --dim 2 -1,2", "unrecognized arguments: -1,2"),
+        ("minimize user_model:sphere --dim -2", "got '-2'"),
+        ("minimize user_model:sphere --dim 2 --timeout 5x", "5m or 2h"),
+        ("minimize user_model:sphere --dim 2 --maximize -o maximize=no", "given twice"),
         ("minimize user_model:sphere --dim 2 --budget 1.5", "whole number"),
         ("minimize user_model:sphere --dim 2 --checkpoint no/run.db", "no folder"),
     ],

@@ -5,38 +5,20 @@ import contextlib
 import importlib
 import json
 import math
-import re
 import sys
 import traceback
 from collections.abc import Sequence
-from typing import Any, NoReturn
+from types import ModuleType
+from typing import NoReturn
 
 from asktell.errors import unknown_name
 
 from .common import INTERRUPTED, UserCodeError
+from .parser import MISTAKE, Parser
 
 COMMANDS = ("train", "play", "minimize", "rps", "compare")
 _PLUMBING = ("asktell.", "importlib", "_frozen_importlib")
 _USER_ERRORS = (ValueError, TypeError, OSError, ImportError, MemoryError, RuntimeError)
-
-
-class _Parser(argparse.ArgumentParser):
-    def __init__(self, **options: Any) -> None:
-        super().__init__(allow_abbrev=False, **options)
-        # Before Python 3.14, argparse takes "-1,2" and "-1e3" for options.
-        self._negative_number_matcher = re.compile(r"-(\.?\d|inf)")
-
-    def parse_known_args(self, args: Any = None, namespace: Any = None) -> Any:
-        parsed, left = super().parse_known_args(args, namespace)
-        for word in left:
-            if word.startswith("--"):
-                names = self._option_string_actions
-                hint = " A method's options go after -o, as NAME=VALUE" * ("--option" in names)
-                self.error(unknown_name("option", word.partition("=")[0], names) + hint)
-        return parsed, left
-
-    def error(self, message: str) -> NoReturn:
-        self.exit(2, f"{self.prog}: error: {message} (see {self.prog} --help)\n")
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -49,7 +31,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     try:
         # What the user's code prints must not break the JSON.
         with contextlib.redirect_stdout(sys.stderr if args.json else sys.stdout):
-            outcome = args.run(args)
+            outcome = _module(args.command).run(args)
     except KeyboardInterrupt:
         print(f"asktell {args.command}: interrupted", file=sys.stderr)
         return INTERRUPTED
@@ -71,34 +53,43 @@ def _print_users_traceback(error: BaseException) -> None:
     traceback.print_exception(type(error), error, frames)
 
 
+def _module(command: str) -> ModuleType:
+    return importlib.import_module(f".{command}", __name__)
+
+
 def _parse(words: list[str]) -> argparse.Namespace:
-    parser = _Parser(prog="asktell", description="Black-box optimization and policy search.")
+    if not words or words[0] not in COMMANDS:
+        _answer_without_command(words)
+    command, module = words[0], _module(words[0])
+    parser = Parser(f"asktell {command}", module.__doc__)
+    module.add_arguments(parser)
+    parser.add_argument("--json", action="store_true", help="print the outcome as JSON")
+    parser.add_argument("--quiet", action="store_true", help="show no progress bar")
+    parser.add_argument("--traceback", action="store_true", help="show errors in full")
+    args = parser.read(words[1:])
+    args.command = command
+    return args
+
+
+def _answer_without_command(words: list[str]) -> NoReturn:
+    """The version, the list of commands, or an error."""
+    parser = Parser("asktell", "Black-box optimization and policy search.")
     parser.add_argument("--version", action="store_true", help="show the version")
-    commands = parser.add_subparsers(dest="command", metavar="COMMAND")
-    chosen = words[0] if words and not words[0].startswith("-") else None
-    if chosen and chosen not in COMMANDS:
-        parser.error(unknown_name("command", chosen, COMMANDS))
-    for name in [chosen] if chosen else COMMANDS:
-        module = importlib.import_module(f".{name}", __name__)
-        command = commands.add_parser(name, help=module.__doc__, description=module.__doc__)
-        module.add_arguments(command)
-        command.add_argument("--json", action="store_true", help="print the outcome as JSON")
-        command.add_argument("--quiet", action="store_true", help="show no progress bar")
-        command.add_argument("--traceback", action="store_true", help="show errors in full")
-        command.set_defaults(run=module.run)
-    args = parser.parse_args(words)
-    if args.version:
+    listed = parser.add_subparsers(metavar="COMMAND", parser_class=argparse.ArgumentParser)
+    for command in COMMANDS:
+        listed.add_parser(command, help=_module(command).__doc__)
+    if words and not words[0].startswith("-"):
+        parser.error(unknown_name("command", words[0], COMMANDS))
+    if words and parser.read(words[:1]).version:
         from importlib.metadata import version
 
         print("asktell", version("asktell"))
         parser.exit()
-    if not args.command:
-        parser.print_help(sys.stderr)
-        parser.exit(2)
-    return args
+    parser.print_help(sys.stderr)
+    parser.exit(MISTAKE)
 
 
-def _plain(thing: Any) -> Any:
+def _plain(thing: object) -> object:
     """`thing` in strict JSON's terms, which have no arrays, NaN or infinity."""
     if hasattr(thing, "tolist"):
         thing = thing.tolist()

@@ -1,9 +1,10 @@
 """What commands share: their outcome, argument types, and loading the user's code."""
 
 import argparse
-import ast
+import contextlib
 import importlib
 import importlib.util
+import itertools
 import math
 import os
 import re
@@ -13,9 +14,12 @@ from types import ModuleType
 from typing import Any, NamedTuple
 
 from asktell.errors import unknown_name
+from asktell.literals import read_literal, read_option_value
 
 INTERRUPTED = 130  # the status that shells give for Ctrl-C
-_WORDS = {"true": True, "false": False, "none": None, "inf": math.inf, "-inf": -math.inf}
+_SECONDS = {"": 1, "s": 1, "m": 60, "min": 60, "h": 3600}
+
+Pair = tuple[float | None, float | None]
 
 
 class Outcome(NamedTuple):
@@ -46,8 +50,11 @@ def count(text: str) -> int:
 
 def seconds(text: str) -> float:
     """An argument type: seconds, also written 30s, 5m or 2h."""
-    number, unit = re.sub(r"(s|m|min|h)$", r":\1", text.strip()).partition(":")[::2]
-    return float(number) * {"m": 60, "min": 60, "h": 3600}.get(unit, 1)
+    typed = text.strip()
+    for unit, size in _SECONDS.items():
+        with contextlib.suppress(ValueError):
+            return float(typed.removesuffix(unit)) * size
+    raise argparse.ArgumentTypeError(f"expected seconds, or a time such as 5m or 2h; got {text!r}")
 
 
 def words(text: str) -> list[str]:
@@ -60,17 +67,9 @@ def counts(text: str) -> list[int]:
     return [count(word) for word in words(text)]
 
 
-def literal(text: str) -> Any:
-    """A Python literal if `text` is one, and otherwise the text itself."""
-    text = text.strip().replace("\N{MINUS SIGN}", "-")
-    try:
-        return _WORDS[text.lower()] if text.lower() in _WORDS else ast.literal_eval(text)
-    except (ValueError, SyntaxError):
-        return text
-
-
 def numbers(text: str, name: str) -> list[float]:
     """The numbers typed for the option `name`."""
+    text = " ".join(text.split())
     mixes_separators = re.search(r"\d,\d", text) and re.search(r"\d[\s;]+[-.\d]", text)
     if mixes_separators or re.search(r"[\])].*[\[(]", text):
         raise ValueError(
@@ -78,36 +77,44 @@ def numbers(text: str, name: str) -> list[float]:
             "hold rows or decimal commas"
         )
     try:
-        if values := [float(literal(word)) for word in words(text)]:
+        if values := [float(str(read_literal(word))) for word in words(text)]:
             return values
-    except (TypeError, ValueError):
+    except ValueError:
         pass
     raise ValueError(f"{name} takes numbers, such as -1.2,1; got {text!r}")
 
 
-def read_bounds(text: str) -> Any:
+def read_bounds(text: str) -> Pair | list[Pair]:
     """One (low, high), or a list of them. Python's notation is left to the optimizer's checks."""
-    typed = literal(text)
+    text = " ".join(text.split())
     mistake = ValueError(f"--bounds takes pairs, such as -5:5 or 0:1,0:10; got {text!r}")
+    typed = read_literal(text)
     if isinstance(typed, list | tuple) and any(isinstance(pair, list | tuple) for pair in typed):
         if not all(isinstance(pair, list | tuple) and len(pair) == 2 for pair in typed):
             raise mistake
-        return typed
-    ranges = [word.split(":") for word in words(re.sub(r"\s+:\s+", ":", text))]
-    limits = [literal(limit or "None") for sides in ranges for limit in sides]
-    is_number = [limit is None or isinstance(limit, int | float) for limit in limits]
-    if len(limits) % 2 or not all(is_number) or {len(sides) for sides in ranges} not in ({1}, {2}):
+        return list(typed)
+    # Either every word is LOW:HIGH, or every word is one limit.
+    groups = [word.split(":") for word in words(text.replace(" : ", ":"))]
+    if {len(group) for group in groups} not in ({1}, {2}):
+        raise mistake
+    limits: list[float | None] = []
+    for word in itertools.chain.from_iterable(groups):
+        limit = read_literal(word) if word else None
+        if not (limit is None or isinstance(limit, int | float)):
+            raise mistake
+        limits.append(limit)
+    if len(limits) % 2:
         raise mistake
     pairs = list(zip(limits[::2], limits[1::2]))
     return pairs if len(pairs) > 1 else pairs[0]
 
 
-def option(text: str) -> tuple[str, Any]:
+def option(text: str) -> tuple[str, object]:
     """An argument type: NAME=VALUE."""
     name, equals, value = text.partition("=")
     if not (equals and name.strip()):
         raise argparse.ArgumentTypeError(f"expected NAME=VALUE, such as popsize=20; got {text!r}")
-    return name.strip().replace("-", "_"), literal(value)
+    return name.strip().replace("-", "_"), read_option_value(value)
 
 
 def add_method_options(parser: argparse.ArgumentParser) -> None:

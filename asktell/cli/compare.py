@@ -2,12 +2,26 @@
 
 import argparse
 import re
+from collections.abc import Callable
 from pathlib import Path
-from typing import Any
 
-from .common import Outcome, UserCodeError, count, counts, load_object, numbers, read_bounds, words
+from .common import (
+    Outcome,
+    UserCodeError,
+    count,
+    counts,
+    load_object,
+    numbers,
+    read_bounds,
+    seconds,
+    words,
+)
 
 _PROBLEM = re.compile(r"(?!nevergrad:|pycma:|scipy:)[^(,]+(:\w+|-v\d+)|bbob", re.IGNORECASE)
+_PASSED_ON = (
+    *("budget", "seeds", "functions", "sigma", "optimum", "maximize", "noisy", "repeats"),
+    *("hidden", "workers", "timeout", "out", "progress"),
+)
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -42,8 +56,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--noisy", action="store_true", default=None, help="skip the test for noise")
     add("--repeats", type=count, help="evaluations that judge a point under noise (default: 10)")
     add("--hidden", type=counts, help="layers of an environment's policy, such as 16,16")
-    add("--workers", type=count, default=-1, help="processes (default: one for each core)")
-    add("--timeout", type=float, help="seconds after which a run counts as crashed")
+    add("--workers", type=int, default=-1, help="processes (default: one for each core)")
+    add("--timeout", type=seconds, help="seconds after which a run counts as crashed")
     add("--out", default="report", help="folder for the report and for resuming (default: report)")
 
 
@@ -53,11 +67,17 @@ def _budget(text: str) -> int | str:
 
 
 def _ranges(text: str) -> list[int]:
-    spans = [re.fullmatch(r"f?(\d{1,6})(?:-f?(\d{1,6}))?", word) for word in words(text)]
-    found = [range(int(span[1]), int(span[2] or span[1]) + 1) if span else [] for span in spans]
-    if not (found and all(found)):
-        raise argparse.ArgumentTypeError(f"expected numbers and ranges, as in 1-5,8; got {text!r}")
-    return [number for span in found for number in span]
+    mistake = argparse.ArgumentTypeError(f"expected numbers and ranges, as in 1-5,8; got {text!r}")
+    found: list[int] = []
+    for word in words(text) or [""]:
+        span = re.fullmatch(r"f?(\d{1,6})(?:-f?(\d{1,6}))?", word)
+        if not span:
+            raise mistake
+        first, last = int(span[1]), int(span[2] or span[1])
+        if first > last:
+            raise mistake
+        found += range(first, last + 1)
+    return found
 
 
 def _seeds(text: str) -> int | list[int]:
@@ -70,8 +90,6 @@ def run(args: argparse.Namespace) -> Outcome:
 
     if args.problem == "bbob" and len(args.methods) > 1 and _PROBLEM.fullmatch(args.methods[-1]):
         args.problem = args.methods.pop()  # it came last, and --methods takes several words
-    names = ["budget", "seeds", "functions", "sigma", "optimum", "maximize"]
-    names += ["noisy", "repeats", "hidden", "workers", "timeout", "out", "progress"]
     try:
         comparison = compare(
             ",".join(args.methods),
@@ -79,7 +97,7 @@ def run(args: argparse.Namespace) -> Outcome:
             dims=args.dims and [dim for group in args.dims for dim in group],
             x0=args.x0 and numbers(" ".join(args.x0), "--x0"),
             bounds=args.bounds and read_bounds(" ".join(args.bounds)),
-            **{name: getattr(args, name) for name in names},
+            **{name: getattr(args, name) for name in _PASSED_ON},
         )
     except FunctionFailed as error:
         raise UserCodeError(error) from error.__cause__
@@ -92,7 +110,7 @@ def run(args: argparse.Namespace) -> Outcome:
     return Outcome(f"{comparison}\nReport: {report}", data, status=int(bool(crashes)))
 
 
-def _problem(text: str) -> Any:
+def _problem(text: str) -> str | Callable[..., object]:
     # Gymnasium has ids of the form module:Name-v0, and no function's name holds a hyphen.
     is_code = re.search(r"[:.]\w+(\(\))?$", text.strip())
     return load_object(text) if is_code else text.strip()

@@ -3,7 +3,9 @@
 import argparse
 import math
 import re
-from typing import Any
+from typing import TYPE_CHECKING, Any
+
+from asktell.literals import read_literal
 
 from .common import (
     INTERRUPTED,
@@ -11,21 +13,24 @@ from .common import (
     UserCodeError,
     add_method_options,
     count,
-    literal,
     load_object,
     numbers,
     read_bounds,
     seconds,
 )
 
+if TYPE_CHECKING:
+    from asktell.core.result import Result
+    from asktell.spaces.variables import Choice, Float, Int
+
 _REFERENCE = re.compile(r"[^=,\[(]*[A-Za-z][^=,]*:[A-Za-z_][\w.]*")
 _LOOKS_LIKE_RANGE = re.compile(r"-?[\d.]+(e-?\d+)?\s*(-|\.\.|to|\s)\s*-?[\d.]+(e-?\d+)?")
 _PASSED_ON = (
     *("method", "budget", "seed", "target", "noisy", "max_time", "patience", "vectorized"),
     *("workers", "timeout", "asynchronous", "on_error", "pass_seed", "checkpoint"),
-    *("allow_changed_objective", "progress"),
+    *("allow_changed_objective", "maximize"),
 )
-_SHOWN, _NOTES_SHOWN = 50, 4  # variables and notes in the summary
+_VARIABLES_SHOWN, _NOTES_SHOWN = 50, 4  # in the summary
 _MOST_VARIABLES = 10**7
 
 
@@ -71,21 +76,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> Outcome:
-    from asktell.running import minimize as driver
+    from asktell.running.minimize import minimize
 
     reference = args.function or _take_reference(args)
     x0, bounds = _read_problem(args)
-    options = {name: getattr(args, name) for name in _PASSED_ON if getattr(args, name) is not None}
-    if args.sigma:
-        sigma = numbers(" ".join(args.sigma), "--sigma")
-        options["sigma"] = sigma if len(sigma) > 1 else sigma[0]
     function = load_object(reference)
-    constraints: list[Any] = []
-    for loaded in map(load_object, args.constraint or []):
-        constraints += loaded if isinstance(loaded, list | tuple) else [loaded]
-    options |= {"bounds": bounds, "constraints": constraints} | dict(args.option)
+    options = _read_options(args, bounds)
     try:
-        result = (driver.maximize if args.maximize else driver.minimize)(function, x0, **options)
+        result = minimize(function, x0, **options)
     except KeyboardInterrupt as interrupt:
         if not (so_far := getattr(interrupt, "result", None)):
             raise
@@ -97,6 +95,21 @@ def run(args: argparse.Namespace) -> Outcome:
             raise
         raise UserCodeError(f"evaluating {reference} raised {error!r}") from error
     return _outcome(result, result.stop_reason)
+
+
+def _read_options(args: argparse.Namespace, bounds: object) -> dict[str, Any]:
+    options = {name: getattr(args, name) for name in _PASSED_ON} | {"bounds": bounds}
+    if args.sigma:
+        sigma = numbers(" ".join(args.sigma), "--sigma")
+        options["sigma"] = sigma if len(sigma) > 1 else sigma[0]
+    for loaded in map(load_object, args.constraint or []):
+        listed = loaded if isinstance(loaded, list | tuple) else [loaded]
+        options.setdefault("constraints", []).extend(listed)
+    options = {name: value for name, value in options.items() if value is not None}
+    for name, value in args.option:
+        if options.setdefault(name, value) != value:
+            raise ValueError(f"{name} is given twice, as {options[name]!r} and as {value!r}")
+    return {"progress": args.progress} | options
 
 
 def _take_reference(args: argparse.Namespace) -> str:
@@ -113,7 +126,7 @@ def _read_problem(args: argparse.Namespace) -> tuple[Any, Any]:
             raise ValueError("--space replaces --x0, --bounds and --dim; give one or the others")
         return _read_space(args.space), None
     bounds = read_bounds(" ".join(args.bounds)) if args.bounds else None
-    pairs = [bounds] if bounds and not isinstance(bounds[0], list | tuple) else bounds or []
+    pairs = bounds if isinstance(bounds, list) else [bounds] if bounds else []
     x0 = numbers(" ".join(args.x0), "--x0") if args.x0 else [_middle(*pair) for pair in pairs]
     if not args.x0 and not args.dim and len(pairs) < 2:
         raise ValueError("give the start with --x0 1,2, or the number of variables with --dim")
@@ -127,51 +140,50 @@ def _read_problem(args: argparse.Namespace) -> tuple[Any, Any]:
 
 
 def _middle(low: float | None, high: float | None) -> float:
-    low, high = -math.inf if low is None else low, math.inf if high is None else high
+    """The middle of a closed range, or else the point nearest to 0 that is 1 from the bound."""
+    low = -math.inf if low is None else low
+    high = math.inf if high is None else high
     return (low + high) / 2 if math.isfinite(high - low) else min(max(0.0, low + 1), high - 1)
 
 
-def _read_space(entries: list[str]) -> Any:
-    from asktell.spaces.variables import Choice, Float, Int
-
+def _read_space(entries: list[str]) -> object:
     if len(entries) == 1 and "=" not in entries[0]:
         return load_object(entries[0])
-    space: dict[str, Any] = {}
+    space = {}
     for entry in re.split(r"[\s,;]+(?=[\w.-]+\s*=)", " ".join(entries).strip()):
         name, _, text = (part.strip() for part in entry.partition("="))
         if name in space:
             raise ValueError(f"--space names {name} twice")
-        match [literal(part) for part in text.lower().split(":")]:
-            case [int() | float() as low, int() | float() as high, *rest] if all(
-                word in ("int", "float", "log") for word in rest
-            ):
-                space[name] = (Int if "int" in rest else Float)(low, high, log="log" in rest)
-            case [_] if text and "(" not in text[1:] and not _LOOKS_LIKE_RANGE.fullmatch(text):
-                options = text.strip("[]()").split(",")
-                space[name] = Choice([literal(option) for option in options if option.strip()])
-            case _:
-                raise ValueError(
-                    "--space takes NAME=LOW:HIGH, with :int or :log if wanted, or NAME=A,B,C; "
-                    f"got {entry!r}"
-                )
+        space[name] = _read_variable(text, entry)
     return space
 
 
-def _outcome(result: Any, stop_reason: Any) -> Outcome:
+def _read_variable(text: str, entry: str) -> "Float | Int | Choice":
+    from asktell.spaces.variables import Choice, Float, Int
+
+    match [read_literal(part) for part in text.lower().split(":")]:
+        case [int() | float() as low, int() | float() as high, *marks]:
+            if all(mark in ("int", "float", "log") for mark in marks):
+                kind: type[Float | Int] = Int if "int" in marks else Float
+                return kind(low, high, log="log" in marks)
+        case [_] if text and "(" not in text[1:] and not _LOOKS_LIKE_RANGE.fullmatch(text):
+            options = text.strip("[]()").split(",")
+            return Choice([read_literal(option) for option in options if option.strip()])
+    raise ValueError(
+        f"--space takes NAME=LOW:HIGH, with :int or :log if wanted, or NAME=A,B,C; got {entry!r}"
+    )
+
+
+def _outcome(result: "Result", stop_reason: str | None) -> Outcome:
     fields = ("x", "value", "standard_error", "feasible", "evaluations", "failures", "notes")
     data = {name: getattr(result, name) for name in fields} | {"stop_reason": stop_reason}
-    if isinstance(result.x, dict):
-        point = ", ".join(f"{name}={_show(value)}" for name, value in result.x.items())
-    else:
-        point = ", ".join(_show(float(value)) for value in result.x[:_SHOWN])
-        point += ", ... (--json gives all)" if len(result.x) > _SHOWN else ""
     error = f" +/- {result.standard_error:.2g}" if result.standard_error else ""
     notes = list(result.notes)
     if len(notes) > _NOTES_SHOWN:
         notes[_NOTES_SHOWN - 2 : -1] = ["... (--json gives all)"]
     lines = [
         ("value", _show(result.value) + error + ("" if result.feasible else " (not feasible)")),
-        ("x", point),
+        ("x", _show_point(result.x)),
         ("evaluations", f"{result.evaluations:,}"),
         *([("failures", f"{result.failures:,}")] if result.failures else []),
         ("stopped", stop_reason),
@@ -181,5 +193,12 @@ def _outcome(result: Any, stop_reason: Any) -> Outcome:
     return Outcome("\n".join(f"{name:<12} {text}" for name, text in lines), data, int(not found))
 
 
-def _show(value: Any) -> str:
+def _show_point(x: Any) -> str:
+    if isinstance(x, dict):
+        return ", ".join(f"{name}={_show(value)}" for name, value in x.items())
+    shown = ", ".join(_show(float(value)) for value in x[:_VARIABLES_SHOWN])
+    return f"{shown}, ... (--json gives all)" if len(x) > _VARIABLES_SHOWN else shown
+
+
+def _show(value: object) -> str:
     return f"{value:.10g}" if isinstance(value, float) else str(value)

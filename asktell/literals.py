@@ -1,0 +1,24 @@
+"""Values as people type them on a command line, or in the brackets after a method's name."""
+
+import ast
+import math
+
+_WORDS = {"true": True, "false": False, "none": None, "inf": math.inf, "-inf": -math.inf}
+_SWITCHES = {"yes": True, "on": True, "no": False, "off": False}
+
+
+def read_literal(text: str) -> object:
+    """A Python literal if `text` is one, and otherwise the text itself."""
+    text = text.strip().replace("\N{MINUS SIGN}", "-")
+    if text.lower() in _WORDS:
+        return _WORDS[text.lower()]
+    try:
+        return ast.literal_eval(text)
+    except (ValueError, SyntaxError, TypeError):
+        return text
+
+
+def read_option_value(text: str) -> object:
+    """`read_literal`, with yes, no, on and off as truth values."""
+    word = text.strip().lower()
+    return _SWITCHES[word] if word in _SWITCHES else read_literal(text)
