@@ -1,12 +1,16 @@
-"""COCO's BBOB functions as problems for `compare`."""
+"""COCO's BBOB functions."""
+
+from collections.abc import Callable
 
 import numpy as np
 
-from asktell.comparison.problem import Problem
 from asktell.errors import require
 
 FUNCTIONS = range(1, 25)
-_MOST_VARIABLES, _LAST_INSTANCE = 54, 100_000
+EDGE = 5.0  # of the box, in each direction
+START_EDGE = 4.0  # COCO's advice for starts
+_MOST_VARIABLES = 54
+_LAST_INSTANCE = 100_000
 GROUPS = {
     "separable": range(1, 6),
     "moderate": range(6, 10),
@@ -26,11 +30,8 @@ def check(function: int, dim: int, instance: int) -> None:
         raise ValueError(f"BBOB takes seeds from 0 to {_LAST_INSTANCE}; got {instance}")
 
 
-def bbob(function: int, dim: int, instance: int) -> Problem:
-    """One of the 24 functions in [-5, 5], with a start in [-4, 4] that the arguments fix."""
+def bbob(function: int, dim: int, instance: int) -> tuple[Callable[[np.ndarray], float], float]:
+    """One of the 24 functions, and its least value."""
     check(function, dim, instance)
     bare = require("cocoex", "compare").BareProblem("bbob", function, dim, instance)
-    rng = np.random.default_rng([function, dim, instance])
-    start, edge = rng.uniform(-4, 4, dim), np.full(dim, 5.0)
-    seed = int(rng.integers(1, 2**31))
-    return Problem(bare, start, -edge, edge, seed, optimum=bare.best_value())
+    return bare, bare.best_value()

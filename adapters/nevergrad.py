@@ -5,28 +5,30 @@ from typing import Any
 
 import numpy as np
 
-from asktell.comparison.isolation import Isolation
-from asktell.comparison.problem import Counter, Problem
 from asktell.core.ledger import Generation
 from asktell.core.optimizer import Optimizer
 from asktell.errors import check_choice, check_count, require, unknown_name
+from asktell.running.isolation import Isolation
 from asktell.running.one_by_one import OneByOne
-from asktell.spaces.bounds import mirror
 
 ng = require("nevergrad", "compare")
 
 # Cobyla, NGOpt and others wait in a thread of their own, which would keep the process from exiting.
 ng.optimization.recaster._MessagingThread.daemon = True
 
-NAMES = ng.optimizers.registry
+REGISTRY = ng.optimizers.registry
 _CLIPPED = 5e20  # what nevergrad makes of NaN and of infinity
 
 
 def make_optimizer(
-    name: Any, parametrization: Any, budget: Any, seed: int, workers: int = 1, **options: Any
+    name: Any, parametrization: Any, budget: Any, seed: int, workers: int = 1, options: Any = None
 ) -> Any:
     """A seeded nevergrad optimizer, by its name in the registry or from its class."""
-    make = NAMES[check_choice("nevergrad method", name, NAMES)] if isinstance(name, str) else name
+    make = (
+        REGISTRY[check_choice("nevergrad method", name, REGISTRY)]
+        if isinstance(name, str)
+        else name
+    )
     parametrization.random_state = np.random.RandomState(seed)
     if options and isinstance(make, ng.optimization.base.ConfiguredOptimizer):
         for option in options.keys() - make.config().keys():
@@ -35,7 +37,7 @@ def make_optimizer(
     return make(parametrization, budget=budget, num_workers=workers, **options)
 
 
-def _array(start: Any, low: Any, high: Any, sigma: Any, noisy: bool) -> Any:
+def make_array(start: Any, low: Any, high: Any, sigma: Any, noisy: bool) -> Any:
     # nevergrad reads which optimizer to use from the bounds given to the constructor. It samples
     # NaN in a box that is partly open, so the caller mirrors its points into such a one.
     box = {"lower": np.array(low), "upper": np.array(high)} if np.isfinite(high - low).all() else {}
@@ -44,18 +46,6 @@ def _array(start: Any, low: Any, high: Any, sigma: Any, noisy: bool) -> Any:
         array.set_mutation(sigma=np.array(sigma))
     array.function.deterministic = not noisy
     return array
-
-
-def run(name: str, function: Counter, problem: Problem, **options: Any) -> None:
-    """The loop for `compare`. Between bounds, nevergrad chooses its own first step."""
-    own_step = problem.sigma is None and np.isfinite(problem.high - problem.low).all()
-    sigma = None if own_step else problem.scales
-    array = _array(problem.start, problem.low, problem.high, sigma, problem.noisy)
-    optimizer = make_optimizer(name, array, function.budget, problem.seed, **options)
-    function.recommend = lambda: mirror(optimizer.recommend().value, problem.low, problem.high)
-    while function.evaluations < function.budget:
-        candidate = optimizer.ask()
-        optimizer.tell(candidate, function(mirror(candidate.value, problem.low, problem.high)))
 
 
 class Nevergrad(Optimizer):
@@ -72,7 +62,7 @@ class Nevergrad(Optimizer):
     def _start(self, mean: np.ndarray, sigma: np.ndarray, growth: float) -> None:
         # Many of them plan by the budget, and fail without one.
         budget = 1000 * len(mean) if self.budget is None else max(int(self.remaining), 1)
-        array = _array(mean, self._space.low, self._space.high, sigma, self.noisy)
+        array = make_array(mean, self._space.low, self._space.high, sigma, self.noisy)
         seed = int(self._rng.integers(2**31))
         with self._isolated():
             self._peer = make_optimizer(self.name, array, budget, seed, self.workers)

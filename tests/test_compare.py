@@ -1,11 +1,16 @@
 import csv
 import random
+import shutil
 from html.parser import HTMLParser
+from pathlib import Path
 
+import gymnasium
 import numpy as np
 import pytest
 
 import asktell
+from asktell.comparison import peers
+from asktell.comparison.naming import read_contenders
 from asktell.comparison.suites import FunctionFailed
 
 SMALL = {"budget": 60, "seeds": 2}
@@ -49,7 +54,7 @@ def test_each_method_gets_the_start_bounds_and_budget(extra, method, capfd, tmp_
     f, before = Logged(), (np.random.get_state()[1].copy(), random.getstate())  # noqa: NPY002
     settings = {"x0": [-3, -2], "bounds": [(-4, 0.5), (-4, 4)], "sigma": 0.1, "seeds": 1}
     (run,) = asktell.compare([method], f, budget=50, **settings).runs
-    points = np.array(f.points[2:])  # the first two test for noise
+    points = np.array(f.points[2:-1])  # the others test for noise
     assert run.crash is None and run.evaluations == len(points) == 50
     assert np.abs(points[0] - [-3, -2]).max() < 0.6
     assert (points >= -4).all() and (points <= [0.5, 4]).all()
@@ -72,9 +77,10 @@ def test_peers_with_half_open_bounds_and_a_nan_region(extra, method):
     assert row.value < 0.5
 
 
-def test_scipy_restarts_until_the_budget_is_spent():
-    (run,) = asktell.compare("scipy:BFGS", sphere, dims=2, budget=200, seeds=1).runs
-    assert run.evaluations == 200
+@pytest.mark.parametrize("name", peers.load("scipy").NAMES)
+def test_scipy_restarts_until_the_budget_is_spent(name):
+    (run,) = asktell.compare(f"scipy:{name}", sphere, dims=2, budget=100, seeds=1).runs
+    assert run.evaluations == 100 and run.crash is None
 
 
 def test_bbob_is_the_default_and_a_run_ends_at_the_last_target(extra):
@@ -193,7 +199,7 @@ def test_resumes_after_an_interruption(extra, tmp_path, method):
         asktell.compare([method], Logged(interrupt_at=120), out=tmp_path, **settings)
     f = Logged()
     resumed = asktell.compare([method], f, out=tmp_path, **settings)
-    assert len(f.points) == 2 + 50 and "2 of 3 runs were kept" in str(resumed)
+    assert 50 < len(f.points) <= 50 + 11 and "2 of 3 runs were kept" in str(resumed)
     assert traces(resumed) == traces(asktell.compare([method], f, **settings))
 
 
@@ -208,6 +214,92 @@ def test_kept_runs_are_not_used_for_other_settings_or_other_values(extra, tmp_pa
     assert best(x0=[9, 9]) != first != best(budget=200)
     shift = 5
     assert best() == pytest.approx(first + 5)
+
+
+def test_runs_are_made_again_after_a_change_that_the_start_does_not_show(extra, tmp_path):
+    settings = {"x0": [3, 0], "budget": 40, "seeds": 2}
+
+    def compare(methods, **more):
+        return asktell.compare(methods, lambda x: x[0] ** 2 + k[0] * x[1] ** 2, **settings, **more)
+
+    k = [1]
+    compare("cmaes,scipy:Powell", out=tmp_path)
+    k[0] = 100
+    changed = compare("cmaes", out=tmp_path)
+    assert traces(changed) == traces(compare("cmaes")) and not changed.runs[0].reused
+    again = compare("cmaes,scipy:Powell", out=tmp_path, workers=2)
+    assert [run.reused for run in again.runs] == [True, False] * 2
+
+
+@pytest.mark.parametrize(("generator", "shift"), [(np.random.default_rng(0), 9), (np.random, 1e-3)])
+def test_a_noisy_function_keeps_its_runs_until_it_changes(extra, tmp_path, generator, shift):
+    offset = [0]
+
+    def reused():
+        f = lambda x: sphere(x) + generator.normal() + offset[0]  # noqa: E731
+        return asktell.compare("cem", f, dims=2, budget=30, seeds=1, out=tmp_path).runs[0].reused
+
+    assert [reused(), reused()] == [False, True]
+    offset[0] = shift
+    assert not reused()
+
+
+def test_noise_that_the_start_does_not_show_is_found():
+    rng = np.random.default_rng(0)
+    comparison = asktell.compare(
+        "random,scipy:Powell", lambda x: -9.0 * (rng.random() < 0.05), dims=2, budget=100
+    )
+    assert comparison.suite.noisy and all(row.value > -3 for row in comparison.rows)
+
+
+def test_as_in_a_plain_loop_a_generation_shares_a_seed_and_observations_are_scaled():
+    seeds = []
+
+    class InOtherUnits(gymnasium.ObservationWrapper):
+        def reset(self, *, seed=None, options=None):
+            seeds.append(seed)
+            return super().reset(seed=seed, options=options)
+
+        def observation(self, observation):
+            return observation * np.float32([1, 1, 2**-10, 2**-10])
+
+    settings = {"methods": "cmaes(popsize=8)", "budget": 30, "seeds": 1, "repeats": 1}
+    plain = asktell.compare(env=lambda: gymnasium.make("CartPole-v1"), **settings)
+    scaled = asktell.compare(env=lambda: InOtherUnits(gymnasium.make("CartPole-v1")), **settings)
+    assert traces(scaled) == traces(plain)
+    assert sum(seeds.count(seed) == 8 for seed in set(seeds)) >= 2
+
+
+@pytest.mark.parametrize(
+    "name", ["summary.csv", "runs.csv", "traces.csv", "report.html", "runs.db"]
+)
+def test_the_users_own_file_is_not_replaced(extra, tmp_path, name):
+    (tmp_path / name).write_text("method,value\nmine,1\n")
+    f = Logged()
+    with pytest.raises((FileExistsError, asktell.SavedFileError), match=name):
+        asktell.compare("cmaes", f, dims=2, out=tmp_path, **SMALL)
+    assert len(f.points) <= 2 and [path.name for path in tmp_path.iterdir()] == [name]
+    if name != "runs.db":
+        with pytest.raises(FileExistsError, match=name):
+            asktell.compare("cmaes", f, dims=2, **SMALL).write(tmp_path)
+    assert (tmp_path / name).read_text() == "method,value\nmine,1\n"
+
+
+def test_a_folder_from_the_first_release_is_taken_for_our_own(extra, tmp_path):
+    folder = shutil.copytree(
+        Path(__file__).parent / "fixtures" / "comparison-0.1.0", tmp_path / "a"
+    )
+    asktell.compare("cem", sphere, dims=2, out=folder, budget=10, seeds=1)
+    assert "cem" in (folder / "summary.csv").read_text()
+
+
+def test_a_word_is_never_a_truth_value():
+    typed = ["cmaes(surrogate=no)", "cmaes(surrogate=OFF, noisy=false)", "cmaes(surrogate=yes)"]
+    no, off, yes = (contender.options["surrogate"] for contender in read_contenders(typed))
+    assert no is off is False and yes is True
+    for name in ("maximize", "noisy"):
+        with pytest.raises(TypeError, match=f"{name} must be True or False"):
+            asktell.compare("cmaes", sphere, dims=2, **{name: "no"})
 
 
 class Page(HTMLParser):

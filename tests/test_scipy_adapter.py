@@ -67,3 +67,35 @@ def test_options_tol_and_a_function_that_also_returns_its_gradient():
     assert run(tol=1e-2).nfev < run().nfev
     with pytest.raises(TypeError, match="popsize"):
         run(options={"popsze": 10})
+
+
+@pytest.mark.parametrize("method", ["auto", "cmaes", "fd"])
+@pytest.mark.parametrize(
+    ("function", "options"),
+    [
+        (lambda x: np.inf, {"maxfev": 60}),
+        (lambda x: -np.inf, {"maxfev": 60}),
+        (lambda x: x[0], {}),
+        (shifted, {"maxiter": 1}),
+    ],
+    ids=["infinite", "minus infinity", "diverges", "maxiter"],
+)
+def test_no_success_without_a_minimum(method, function, options):
+    method = scipy_method(method, seed=0)
+    result = optimize.minimize(function, [0, 0], method=method, options=options)
+    assert result.success is False and result.status > 0
+
+
+def test_limits_and_bounds_as_scipy_takes_them():
+    for bounds in (zip([0, 0], [0.5, 0.5]), [(0, 0.5)], optimize.Bounds(0, 0.5)):
+        options = {"maxiter": np.inf, "maxfev": np.inf}
+        result = optimize.minimize(shifted, [9, 0], bounds=bounds, method=CMAES, options=options)
+        assert result.success and result.x == pytest.approx([0.5, 0.5], abs=1e-4)
+    with pytest.raises(TypeError, match="give bounds to scipy"):
+        scipy_method(bounds=(0, 1))
+
+
+def test_basinhopping_jumps_out_of_the_bounds():
+    local = {"method": scipy_method("fd"), "bounds": [(0, 0.5)] * 2}
+    result = optimize.basinhopping(shifted, [0, 0], 3, stepsize=5, minimizer_kwargs=local, seed=0)
+    assert result.success and result.x == pytest.approx([0.5, 0.5])

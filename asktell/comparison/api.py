@@ -1,31 +1,36 @@
 """`asktell.compare`."""
 
 import contextlib
+import functools
 import hashlib
-import inspect
 import os
 import platform
+from collections.abc import Callable
 from importlib import metadata
 from pathlib import Path
 from typing import Any
 
-from asktell.errors import require, unknown_name
+import asktell
+from asktell.errors import check_flag, require, unknown_name
+from asktell.signatures import parameters_of
 
-from .contender import read_contenders
+from .files import check_folder
+from .naming import Methods, read_contenders
 from .results import Comparison
-from .runs import run_all
+from .runs import NoiseFound, run_all
 from .suites import BBOB, Environment, Function, Suite
+from .suites.base import Budget, Seeds
 
 _PACKAGES = ("asktell", "numpy", "scipy", "nevergrad", "cma", "coco-experiment", "gymnasium")
 
 
 def compare(
-    methods: Any,
-    problem: Any = None,
+    methods: Methods,
+    problem: str | Callable[[Any], object] | None = None,
     *,
-    env: Any = None,
-    budget: int | str = 1000,
-    seeds: Any = 3,
+    env: str | Callable[[], object] | None = None,
+    budget: Budget = 1000,
+    seeds: Seeds = 3,
     out: str | os.PathLike[str] | None = None,
     workers: int | None = None,
     timeout: float | None = None,
@@ -34,52 +39,87 @@ def compare(
 ) -> Comparison:
     """Run each method on each problem and seed, from the same start, with the same budget.
 
-    `problem` is "bbob" (the default), a function or a Gymnasium id; `env` also takes a function
-    that makes an environment. `settings`, such as `dims`, `x0` and `bounds`, describe the problem.
-    With `out`, that folder gets the report and keeps finished runs, which a later call reuses.
+    Args:
+        methods: Comma-separated names, a list, or a dict from labels to methods. A method is a
+            name such as `"cmaes(popsize=20)"` or `"scipy:SLSQP"`, an `Optimizer` class, or either
+            one paired with a dict of options. Ratios are taken against the first.
+        problem: `"bbob"` (the default), a function of an array, or a Gymnasium id.
+        env: In place of `problem`, a Gymnasium id or a function that makes an environment.
+        budget: The evaluations of one run. `"100d"` is 100 for each variable.
+        seeds: How many, or which.
+        out: A folder for the report and the finished runs, which a later call uses again.
+        workers: Local processes; -1 is one for each core.
+        timeout: Seconds after which a run counts as crashed.
+        progress: Show a progress bar.
+        **settings: The problem's own. Every problem takes `sigma`. BBOB takes `dims` and
+            `functions`; a function takes `x0`, `dims`, `bounds`, `optimum`, `maximize`, `noisy`
+            and `repeats`; an environment takes `hidden` and `repeats`.
+
+    Returns:
+        The runs and their summary. `print` shows the table.
+
+    Examples:
+        >>> import asktell
+        >>> comparison = asktell.compare(
+        ...     "cmaes,random", lambda x: x @ x, x0=[3, 4], optimum=0, budget=200
+        ... )
+        >>> cmaes, random = comparison.rows
+        >>> cmaes.share > random.share
+        True
     """
     contenders = read_contenders(methods)
+    progress = check_flag("progress", progress)
     folder = None if out is None else Path(out).expanduser()
     if folder:
         require("matplotlib", "compare")
-        if folder.is_file():
-            raise NotADirectoryError(f"out must name a folder; {out} is a file")
+        check_folder(folder)
     suite = _suite(problem, env, seeds, budget, settings)
-    for case in {case.dim: case for case in suite.cases}.values():
+    one_of_each_size = {case.dim: case for case in suite.cases}
+    for case in one_of_each_size.values():
         with suite.open(case) as opened:
             for contender in contenders:
                 contender.check(opened, case.budget)
     if folder:
         folder.mkdir(parents=True, exist_ok=True)
-    versions, journal = _versions(), folder and folder / "runs.db"
-    runs = run_all(contenders, suite, versions, journal, progress, workers=workers, timeout=timeout)
+
+    versions = _versions()
+    run = functools.partial(run_all, workers=workers, timeout=timeout, progress=progress)
+    try:
+        runs = run(contenders, suite, versions, folder)
+    except NoiseFound:
+        assert isinstance(suite, Function)
+        suite.expect_noise()
+        runs = run(contenders, suite, versions, folder)
     comparison = Comparison(runs, suite, versions)
     if folder:
         comparison.write(folder)
     return comparison
 
 
-def _suite(problem: Any, env: Any, seeds: Any, budget: Any, settings: dict[str, Any]) -> Suite:
-    kind: Any
+def _suite(problem: Any, env: Any, seeds: Seeds, budget: Budget, settings: dict[str, Any]) -> Suite:
     if env is not None and problem is not None:
         raise ValueError("give either problem or env, not both")
-    if callable(problem):
-        kind, what, subject = Function, "a function", [problem]
-    elif env is None and (problem is None or str(problem).lower() == "bbob"):
-        kind, what, subject = BBOB, "BBOB", []
-    else:
-        kind, what, subject = Environment, "an environment", [problem if env is None else env]
     given = {name: value for name, value in settings.items() if value is not None}
-    for name in sorted(given.keys() - _settings(kind)):
-        known = _settings(Function) | _settings(BBOB) | _settings(Environment)
-        if name not in known:
-            raise TypeError(unknown_name("option", name, known | _settings(compare)))
-        raise ValueError(f"{name} does not apply to {what}")
-    return kind(*subject, seeds, budget, **given)
+    if callable(problem):
+        _check_settings(given, Function, "a function")
+        return Function(problem, seeds, budget, **given)
+    if env is None and (problem is None or str(problem).lower() == "bbob"):
+        _check_settings(given, BBOB, "BBOB")
+        return BBOB(seeds, budget, **given)
+    _check_settings(given, Environment, "an environment")
+    return Environment(problem if env is None else env, seeds, budget, **given)
 
 
-def _settings(taker: Any) -> set[str]:
-    parameters = inspect.signature(taker).parameters.values()
+def _check_settings(given: dict[str, Any], kind: type[Suite], description: str) -> None:
+    for name in sorted(given.keys() - _keywords(kind)):
+        of_any_suite = _keywords(Function) | _keywords(BBOB) | _keywords(Environment)
+        if name in of_any_suite:
+            raise ValueError(f"{name} does not apply to {description}")
+        raise TypeError(unknown_name("option", name, of_any_suite | _keywords(compare)))
+
+
+def _keywords(function: Callable[..., object]) -> set[str]:
+    parameters = parameters_of(function).values()
     return {parameter.name for parameter in parameters if parameter.kind is parameter.KEYWORD_ONLY}
 
 
@@ -89,6 +129,6 @@ def _versions() -> dict[str, str]:
         with contextlib.suppress(metadata.PackageNotFoundError):
             versions[package] = metadata.version(package)
     # A clone keeps its version number while its methods change.
-    sources = sorted(Path(inspect.getfile(require)).parent.rglob("*.py"))
+    sources = sorted(Path(asktell.__file__).parent.rglob("*.py"))
     digest = hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()
     return versions | {"asktell": f"{versions.get('asktell')}, source {digest[:8]}"}

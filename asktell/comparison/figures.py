@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -13,11 +13,18 @@ from .problem import PRECISIONS
 from .results import Comparison
 from .runs import Run
 
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
 _COLUMNS = 6
+_POINTS = 120  # of one curve
+_COLOURS = 10  # in Matplotlib's cycle; further methods get other dashes
+_HANDLE_INCHES, _LETTER_INCHES = 0.7, 0.08  # the width of an entry in the legend
 _DASHES = ("-", "--", ":", "-.")
 
 
-def targets_figure(comparison: Comparison) -> Any:
+def targets_figure(comparison: Comparison) -> "Figure":
     """The share of targets hit against evaluations, a panel for each dimension."""
     figure, panels = _grid(len(comparison.dims), columns=min(len(comparison.dims), 3), size=4.2)
     for axes, dim in zip(panels, comparison.dims):
@@ -30,7 +37,7 @@ def targets_figure(comparison: Comparison) -> Any:
     return figure
 
 
-def convergence_figure(comparison: Comparison, dim: int) -> Any:
+def convergence_figure(comparison: Comparison, dim: int) -> "Figure":
     """Median and quartiles over seeds, a panel for each problem."""
     problems, counts = comparison.problems, _counts(comparison, dim)
     figure, panels = _grid(len(problems), _COLUMNS, size=2.2 if len(problems) > 2 else 5.5)
@@ -38,12 +45,7 @@ def convergence_figure(comparison: Comparison, dim: int) -> Any:
     for axes, problem in zip(panels, problems):
         for method, style in _finished(comparison, dim):
             runs = [run for run in comparison.select(method, dim) if run.case.problem == problem]
-            curves = np.array([_curve(run, counts) for run in runs])
-            if known:
-                curves = np.log(np.maximum(curves - [[r.optimum] for r in runs], PRECISIONS[-1]))
-            with np.errstate(invalid="ignore"):  # infinite until a run has a value
-                quartiles = np.quantile(curves, [0.25, 0.5, 0.75], axis=0)
-            low, median, high = np.exp(quartiles) if known else comparison.suite.sign * quartiles
+            low, median, high = _quartiles(runs, counts, comparison.suite.sign)
             axes.plot(counts, median, **style)
             axes.fill_between(counts, low, high, color=style["color"], alpha=0.18, linewidth=0)
         drawn = axes.dataLim.y0 < math.inf
@@ -56,6 +58,18 @@ def convergence_figure(comparison: Comparison, dim: int) -> Any:
     return figure
 
 
+def _quartiles(runs: list[Run], counts: np.ndarray, sign: float) -> np.ndarray:
+    """Of the distance from the optimum, on a logarithmic scale, or else of the value."""
+    curves = np.array([_curve(run, counts) for run in runs])
+    known = runs[0].optimum is not None
+    if known:
+        optima = np.array([[run.optimum] for run in runs])
+        curves = np.log(np.maximum(curves - optima, PRECISIONS[-1]))
+    with np.errstate(invalid="ignore"):  # infinite until a run has a value
+        quartiles = np.quantile(curves, [0.25, 0.5, 0.75], axis=0)
+    return np.exp(quartiles) if known else sign * quartiles
+
+
 def _curve(run: Run, counts: np.ndarray) -> np.ndarray:
     evaluations, losses = np.array([(0, math.inf), *run.trace]).T
     return losses[np.searchsorted(evaluations, counts, side="right") - 1]
@@ -64,7 +78,7 @@ def _curve(run: Run, counts: np.ndarray) -> np.ndarray:
 def _counts(comparison: Comparison, dim: int) -> np.ndarray:
     budget = comparison.select(comparison.methods[0], dim)[0].case.budget
     spread = np.geomspace if _scale(comparison) == "log" else np.linspace
-    return np.unique(spread(1, budget, 120).round())
+    return np.unique(spread(1, budget, _POINTS).round())
 
 
 def _scale(comparison: Comparison) -> str:
@@ -73,7 +87,8 @@ def _scale(comparison: Comparison) -> str:
 
 
 def _style(index: int) -> dict[str, Any]:
-    return {"color": f"C{index % 10}", "linestyle": _DASHES[index // 10 % len(_DASHES)]}
+    cycle, colour = divmod(index, _COLOURS)
+    return {"color": f"C{colour}", "linestyle": _DASHES[cycle % len(_DASHES)]}
 
 
 def _finished(comparison: Comparison, dim: int) -> Iterator[tuple[str, dict[str, Any]]]:
@@ -82,7 +97,7 @@ def _finished(comparison: Comparison, dim: int) -> Iterator[tuple[str, dict[str,
             yield method, _style(index)
 
 
-def _grid(panels: int, columns: int, size: float) -> tuple[Any, list[Any]]:
+def _grid(panels: int, columns: int, size: float) -> tuple["Figure", list["Axes"]]:
     columns = min(columns, panels)
     rows = math.ceil(panels / columns)
     figure = new_figure(max(size * columns, 7), 0.75 * size * rows + 1)
@@ -92,7 +107,7 @@ def _grid(panels: int, columns: int, size: float) -> tuple[Any, list[Any]]:
     return figure, axes
 
 
-def _label(figure: Any, comparison: Comparison, dims: list[int], quantity: str) -> None:
+def _label(figure: "Figure", comparison: Comparison, dims: list[int], quantity: str) -> None:
     from matplotlib.lines import Line2D
 
     labels = [
@@ -100,7 +115,7 @@ def _label(figure: Any, comparison: Comparison, dims: list[int], quantity: str) 
         for method in comparison.methods
     ]
     handles = [Line2D([], [], **_style(index)) for index in range(len(labels))]
-    fitting = int(figure.get_figwidth() / (0.7 + 0.08 * max(map(len, labels))))
+    fitting = int(figure.get_figwidth() / (_HANDLE_INCHES + _LETTER_INCHES * max(map(len, labels))))
     figure.legend(handles, labels, loc="outside upper center", ncols=max(fitting, 1), frameon=False)
     figure.supxlabel("evaluations", fontsize="medium")
     figure.supylabel(quantity, fontsize="medium")

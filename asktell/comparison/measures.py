@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 _RESAMPLES = 2000
+_MISS_IN_BUDGETS = 2.0
 
 
 class Ratio(NamedTuple):
@@ -29,7 +30,7 @@ def evaluation_ratio(theirs: np.ndarray, ours: np.ndarray, budgets: np.ndarray) 
     A miss costs twice the budget. The bootstrap draws whole pairs of runs, because the targets
     of one run are far from independent.
     """
-    miss = 2.0 * np.asarray(budgets)[:, None]
+    miss = _MISS_IN_BUDGETS * np.asarray(budgets)[:, None]
     logs = np.log(np.minimum(theirs, miss) / np.minimum(ours, miss)).sum(axis=1)
     counts = np.isfinite(np.minimum(theirs, ours)).sum(axis=1)
     logs, counts = logs[counts > 0], counts[counts > 0]

@@ -4,20 +4,43 @@ import math
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import NamedTuple, Protocol, TypeVar
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-PRECISIONS = np.logspace(2, -8, 51)
+from asktell.core.trajectory import Trajectory
+from asktell.policies import Policy
+from asktell.spaces.space import Space
+
+PRECISIONS = np.logspace(2, -8, 51)  # COCO's targets, as distances from the optimal value
+_STEPS_IN_A_RANGE = 5  # a first step is a fifth of the range, as COCO uses
+_MARGIN = 0.1  # of a range, left free of random starts at each end
+# Under noise, the gap between measurements doubles from the one share of the budget to the other.
+_FINEST_DIVISION, _COARSEST_DIVISION = 64, 10
+# Evaluations 2, 8, 32 and so on are kept as samples: early ones lie far from the optimum and late
+# ones near it, at a cost that grows with the logarithm of the budget. The first is the start.
+_FIRST_SAMPLE, _SAMPLE_GROWTH = 2, 4
+
 T = TypeVar("T")
+
+
+class Episodes(Protocol):
+    """An environment's side of a problem."""
+
+    @property
+    def policy(self) -> Policy: ...
+
+    def play(self, x: np.ndarray, key: int, sample_actions: bool) -> Trajectory:
+        """One episode. Those with the same `key` have the same seed."""
 
 
 @dataclass(frozen=True)
 class Problem:
     """One function to minimize, with the start, bounds and seed that every method gets.
 
-    A noisy problem has a `judge`, which averages fresh evaluations. An environment has a `policy`,
-    and `play` gives a trajectory of it. `space` is set where some variables are discrete.
+    A noisy problem has a `judge`, which gives the losses of fresh evaluations. `episodes` is set
+    for an environment, and `space` where some variables are discrete.
     """
 
     function: Callable[[np.ndarray], float]
@@ -27,10 +50,9 @@ class Problem:
     seed: int
     sigma: float | None = None
     optimum: float | None = None
-    judge: Callable[[np.ndarray], float] | None = None
-    policy: Any = None
-    play: Any = None
-    space: Any = None
+    judge: Callable[[np.ndarray], ArrayLike] | None = None
+    episodes: Episodes | None = None
+    space: Space | None = None
 
     @property
     def noisy(self) -> bool:
@@ -42,11 +64,16 @@ class Problem:
 
     @property
     def scales(self) -> np.ndarray:
-        """First steps for peers, which have no default: a fifth of the range, as COCO uses."""
+        """First steps for peers, which have no default."""
         if self.sigma is not None:
             return np.full(len(self.start), self.sigma)
         width = self.high - self.low
-        return np.where(np.isfinite(width), width / 5, np.where(self.start, abs(self.start) / 2, 1))
+        from_start = np.where(self.start, abs(self.start) / 2, 1)
+        return np.where(np.isfinite(width), width / _STEPS_IN_A_RANGE, from_start)
+
+    def losses_at(self, point: np.ndarray) -> list[float]:
+        """What stands for the point's value: one loss, or the judge's under noise."""
+        return np.ravel((self.judge or self.function)(point)).tolist()
 
     def starts(self) -> Callable[[], np.ndarray]:
         """For peers that restart: a function that gives the shared start, then random points."""
@@ -55,12 +82,19 @@ class Problem:
         return lambda: unused.pop() if unused else self.random_point(rng)
 
     def random_point(self, rng: np.random.Generator) -> np.ndarray:
-        """Uniform in the inner 80 % of each range, and near the start where there is no range."""
+        """Uniform in the inner part of each range, and near the start where there is no range."""
         closed = np.isfinite(self.high - self.low)
         low, high = np.where(closed, self.low, 0), np.where(closed, self.high, 0)
-        inside = low + (high - low) * rng.uniform(0.1, 0.9, len(low))
+        inside = low + (high - low) * rng.uniform(_MARGIN, 1 - _MARGIN, len(low))
         near = self.start + self.scales * rng.standard_normal(len(low))
         return np.where(closed, inside, np.clip(near, self.low, self.high))
+
+
+class Sample(NamedTuple):
+    """A point with what `Problem.losses_at` gave there. It can show that the function changed."""
+
+    point: list[float]
+    losses: list[float]
 
 
 class RunOver(BaseException):
@@ -83,64 +117,98 @@ class Counter:
         self.error: BaseException | None = None  # the function's, so no fault of the method
         self.best = math.inf
         self.best_x = problem.start
-        self.recommend: Callable[[], Any] = lambda: self.best_x
+        self.recommend: Callable[[], np.ndarray] = lambda: self.best_x
         self._problem = problem
         self._goal = goal if problem.optimum is None else problem.optimum + PRECISIONS[-1]
-        self._next_check = 0
+        self._next_measurement = 0
+        self._samples: list[Sample] = []
+        self._next_sample = _FIRST_SAMPLE
+        self._last_measured: Sample | None = None
 
-    def __call__(self, x: Any) -> float:
+    def __call__(self, x: ArrayLike) -> float:
         self._admit()
         point = self._inside(x)
-        # After a NaN, some peers ask for NaN, and the function is not to be blamed for that.
-        value = math.nan if np.isnan(point).any() else self._outside(self._problem.function, point)
+        if np.isnan(point).any():  # some peers ask for NaN after a NaN; the function is not asked
+            self.evaluations += 1
+            return math.nan
+        loss = self._outside(lambda: self._problem.function(point.copy()))
         self.evaluations += 1
-        if value < self.best:
-            self.best, self.best_x = value, self._inside(x)
-            if not self._problem.noisy:
-                self.trace.append((self.evaluations, value))
-                if value <= self._goal:
-                    raise RunOver
-        return value
+        if not self._problem.noisy and self.evaluations >= self._next_sample:
+            self._keep(Sample(point.tolist(), [float(loss)]))
+        if loss < self.best:
+            self._improve(point, loss)
+        return loss
 
-    def play(self, candidate: Any) -> Any:
-        """One episode, for methods that learn from trajectories."""
+    def play(self, x: np.ndarray, key: int, sample_actions: bool) -> Trajectory:
+        """One episode, for asktell's methods, which say which episodes share a seed."""
+        episodes = self._problem.episodes
+        assert episodes is not None
         self._admit()
-        trajectory = self._outside(self._problem.play, candidate)
+        trajectory = self._outside(lambda: episodes.play(x, key, sample_actions))
         self.evaluations += 1
         return trajectory
 
-    def _admit(self) -> None:
-        if self.evaluations >= self.budget:
-            raise RunOver
-        if self._problem.noisy and self.evaluations >= self._next_check:
-            self._next_check = max(2 * self.evaluations, self.budget // 64, 1)
-            self._next_check = min(self._next_check, self.evaluations + 1 + self.budget // 10)
-            self.measure()
-
     def measure(self) -> None:
         """Judge the recommendation on evaluations that are not counted and that no method sees."""
-        assert self._problem.judge is not None
-        x = self._inside(self.recommend()) if self.evaluations else self._problem.start
-        self.trace.append((max(self.evaluations, 1), self._outside(self._problem.judge, x)))
+        point = self._inside(self.recommend()) if self.evaluations else self._problem.start
+        losses = self._outside(lambda: self._problem.losses_at(point))
+        self.trace.append((max(self.evaluations, 1), float(np.mean(losses))))
+        self._last_measured = Sample(point.tolist(), losses)
+        if len(self.trace) >= self._next_sample:
+            self._keep(self._last_measured)
 
-    def _outside(self, function: Callable[[Any], T], argument: Any) -> T:
+    @property
+    def credited(self) -> Sample | None:
+        """The point whose value ends the trace."""
+        if self._problem.noisy or not self.trace:
+            return self._last_measured
+        return Sample(self.best_x.tolist(), [float(self.best)])
+
+    @property
+    def samples(self) -> list[Sample]:
+        """The credited point, and a few from all stages of the run."""
+        credited = [self.credited] if self.credited else []
+        return credited + [sample for sample in self._samples if sample not in credited]
+
+    def _keep(self, sample: Sample) -> None:
+        self._samples.append(sample)
+        self._next_sample *= _SAMPLE_GROWTH
+
+    def _improve(self, point: np.ndarray, loss: float) -> None:
+        self.best, self.best_x = loss, point
+        if not self._problem.noisy:
+            self.trace.append((self.evaluations, loss))
+            if loss <= self._goal:
+                raise RunOver
+
+    def _admit(self) -> None:
+        done = self.evaluations
+        if done >= self.budget:
+            raise RunOver
+        if self._problem.noisy and done >= self._next_measurement:
+            doubled = max(2 * done, self.budget // _FINEST_DIVISION, 1)
+            self._next_measurement = min(doubled, done + 1 + self.budget // _COARSEST_DIVISION)
+            self.measure()
+
+    def _outside(self, call: Callable[[], T]) -> T:
         """Call the problem's own code, whose time and errors are not the method's."""
         began = time.process_time()
         try:
-            return function(argument)
+            return call()
         except (Exception, SystemExit) as error:
             self.error = error
             raise RunOver from error
         finally:
             self.function_seconds += time.process_time() - began
 
-    def _inside(self, x: Any) -> np.ndarray:
+    def _inside(self, x: ArrayLike) -> np.ndarray:
         # Some peers step outside the bounds, and must gain nothing by it.
         return np.minimum(np.maximum(x, self._problem.low), self._problem.high)
 
 
 def first_hits(trace: Sequence[Sequence[float]], targets: np.ndarray) -> np.ndarray:
     """The evaluation from which on each target stays reached; infinity for a miss."""
-    counts, values = np.array([*trace, (math.inf, -math.inf)]).T
-    worst_from_here = np.maximum.accumulate(np.where(np.isnan(values), np.inf, values)[::-1])[::-1]
+    counts, losses = np.array([*trace, (math.inf, -math.inf)]).T
+    losses = np.where(np.isnan(losses), np.inf, losses)
+    worst_from_here = np.maximum.accumulate(losses[::-1])[::-1]
     return counts[np.searchsorted(-worst_from_here, -targets)]

@@ -3,10 +3,14 @@
 import base64
 import io
 from html import escape
-from typing import Any
+from typing import TYPE_CHECKING
 
 from .figures import convergence_figure, targets_figure
+from .files import REPORT_HEADING, REPORT_START
 from .results import Comparison
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 _STYLE = """
 body { font: 16px/1.5 system-ui, sans-serif; color: #1c1c1c; background: white;
@@ -27,10 +31,10 @@ def render(comparison: Comparison) -> str:
     crashed = [bool(row.crashes) for row in comparison.rows]
     versions = [["package", "version"], *map(list, comparison.versions.items())]
     parts = [
-        '<!doctype html><html lang="en"><meta charset="utf-8">',
+        REPORT_START,
         '<meta name="viewport" content="width=device-width, initial-scale=1">',
         f"<title>{title}</title><style>{_STYLE}</style>",
-        f"<h1>Comparison</h1><p>{title}. On each problem and seed, every method had the same "
+        f"{REPORT_HEADING}<p>{title}. On each problem and seed, every method had the same "
         "start, bounds and budget, and its evaluations were counted outside it.</p>",
         _table(comparison.cells(), crashed),
         *(f"<p>{escape(note)}</p>" for note in comparison.notes()),
@@ -69,7 +73,7 @@ def _table(cells: list[list[str]], crashed: list[bool]) -> str:
     return f'<div class="wide"><table><tr>{header}</tr>{rows}</table></div>'
 
 
-def _image(figure: Any, description: str) -> str:
+def _image(figure: "Figure", description: str) -> str:
     file = io.BytesIO()
     figure.savefig(file, format="svg")
     data = base64.b64encode(file.getvalue()).decode()

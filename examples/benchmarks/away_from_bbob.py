@@ -10,8 +10,8 @@ from contest import arguments, print_table, verdict
 from model_fits import MODELS, make_fit
 from optimagic.benchmarking.more_wild import MORE_WILD_PROBLEMS
 
-from asktell.comparison.contender import read_contenders
 from asktell.comparison.measures import evaluation_ratio
+from asktell.comparison.naming import read_contenders
 from asktell.comparison.problem import Counter, Problem, first_hits
 
 PEERS = "scipy:Nelder-Mead,scipy:BFGS,pycma:ipop"

@@ -27,7 +27,7 @@ def ours(method, f, g, problem, budget):
 def pycma(f, g, problem, budget):
     from asktell.adapters.cma import cma, settings
 
-    sigma, options = settings(problem)
+    sigma, options = settings(problem.scales, problem.low, problem.high)
     cma.fmin_con2(f, problem.starts(), sigma, g, options=options, restarts=20)
 
 

@@ -9,9 +9,9 @@ from pathlib import Path
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from asktell.comparison.contender import read_contenders
-from asktell.comparison.isolation import Isolation
+from asktell.comparison.naming import read_contenders
 from asktell.comparison.problem import RunOver
+from asktell.running.isolation import Isolation
 
 
 def arguments(description, ours, **defaults):

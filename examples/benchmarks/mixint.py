@@ -39,9 +39,9 @@ def ours(method, f, problem, integer):
 
 
 def pycma(f, problem, integer):
-    from asktell.adapters import cma
+    from asktell.comparison import peers
 
-    cma.run("ipop", f, problem, integer_variables=np.flatnonzero(integer).tolist())
+    peers.load("pycma").run("ipop", f, problem, integer_variables=np.flatnonzero(integer).tolist())
 
 
 def with_margin(f, problem, integer):

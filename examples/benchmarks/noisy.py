@@ -8,7 +8,7 @@ import numpy as np
 from contest import arguments, print_table, until_over, verdict
 from scipy.stats import special_ortho_group
 
-from asktell.comparison.contender import read_contenders
+from asktell.comparison.naming import read_contenders
 from asktell.comparison.problem import Counter, Problem
 
 DIM = 10
