@@ -2,6 +2,7 @@
 
 import copy
 import functools
+import itertools
 import os
 import random
 import subprocess
@@ -93,8 +94,9 @@ def test_the_workers_of_an_executor_do_not_either(values, f):
 
 
 def test_a_replaced_worker_does_not_start_the_stream_again(values):
-    drawn = values(lambda x: os._exit(1) if int(x[0] * 1e6) % 3 == 1 else RNG.normal(), timeout=60)
-    assert 3 < len(set(drawn)) == len(drawn) < BUDGET
+    calls = itertools.count(1)
+    drawn = values(lambda x: os._exit(1) if next(calls) % 3 == 0 else RNG.normal(), timeout=60)
+    assert len(set(drawn)) == len(drawn) == 8
 
 
 def memoized(rng):
