@@ -65,7 +65,7 @@ def _minimize(
     disp: bool | int = False,
     **options: Any,
 ) -> OptimizeResult:
-    budgets = {options.pop("budget", None), maxfev, maxfun} - {None, math.inf}
+    budgets: set[Any] = {options.pop("budget", None), maxfev, maxfun} - {None, math.inf}
     if len(budgets) > 1:
         raise ValueError(f"budget, maxfev and maxfun mean the same, but they differ: {budgets}")
     if bounds is not None:

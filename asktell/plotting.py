@@ -46,8 +46,10 @@ def plot(result: Result | Optimizer, path: str | os.PathLike[str] | None = None)
     # A panel for each variable, since their scales may have nothing in common.
     columns = min(len(result.names), _COLUMNS)
     rows = math.ceil(len(result.names) / columns)
-    figure = new_figure(_WIDTH, _TOP_HEIGHT + _ROW_HEIGHT * rows)
-    top, bottom = figure.subfigures(2, height_ratios=[_TOP_HEIGHT, _ROW_HEIGHT * rows])
+    heights = [_TOP_HEIGHT, _ROW_HEIGHT * rows]
+    figure = new_figure(_WIDTH, sum(heights))
+    grid = figure.add_gridspec(2, height_ratios=heights)
+    top, bottom = figure.add_subfigure(grid[0]), figure.add_subfigure(grid[1])
     for axes, label, series in zip(top.subplots(1, 2), ["value", "step size"], [values, sigmas]):
         _draw(axes, label, evaluations, series)
     for index, (name, series) in enumerate(zip(result.names, zip(*points))):

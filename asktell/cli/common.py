@@ -153,9 +153,11 @@ def _import(source: str) -> ModuleType:
     if is_file and not path.is_file():
         raise FileNotFoundError(f"there is no file {source}")
     # As `python file.py` would, so that the file's neighbours import, in workers too.
+    # A file such as random.py goes last, or a fresh worker would take it for Python's own.
+    place = len(sys.path) if path.stem in sys.stdlib_module_names else 0
     for folder in map(str, [Path.cwd(), path.parent]):
         if folder not in sys.path:
-            sys.path.insert(0, folder)
+            sys.path.insert(place, folder)
     try:
         return _import_file(path) if path.is_file() else importlib.import_module(source)
     except SystemExit as error:

@@ -98,7 +98,8 @@ def run(args: argparse.Namespace) -> Outcome:
 
 
 def _read_options(args: argparse.Namespace, bounds: object) -> dict[str, Any]:
-    options = {name: getattr(args, name) for name in _PASSED_ON} | {"bounds": bounds}
+    options: dict[str, Any] = {name: getattr(args, name) for name in _PASSED_ON}
+    options["bounds"] = bounds
     if args.sigma:
         sigma = numbers(" ".join(args.sigma), "--sigma")
         options["sigma"] = sigma if len(sigma) > 1 else sigma[0]

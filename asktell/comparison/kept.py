@@ -27,12 +27,12 @@ class KeptRuns:
         """The fields of each run, under its `key`."""
         runs: dict[str, dict[str, Any]] = {}
         for key, fields in self._file.rows():
-            if json.loads(key)[1] != self._problem:
+            if json.loads(str(key))[1] != self._problem:
                 continue
             if fields is None:
                 runs.clear()
             else:
-                runs[key] = json.loads(fields)
+                runs[str(key)] = json.loads(str(fields))
         return runs
 
     def key(self, method: object, case: Case | None) -> str:

@@ -116,10 +116,11 @@ def _read_kept(
     for job, key in keys.items():
         if key not in stored:
             continue
-        fields = stored[key] | {"reused": True}
+        fields = stored[key]
+        fields.pop("reused", None)  # which the first release wrote
         fields["samples"] = [Sample(*sample) for sample in fields.get("samples", [])]
         if fields["samples"] or not suite.may_change:  # or nothing could show a change
-            runs[job] = Run(contenders[job.contender].label, job.case, **fields)
+            runs[job] = Run(contenders[job.contender].label, job.case, reused=True, **fields)
     return runs
 
 
