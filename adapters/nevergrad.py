@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from asktell.core.ledger import Generation
+from asktell.core.generation import Generation
 from asktell.core.optimizer import Optimizer
 from asktell.errors import check_choice, check_count, require, unknown_name
 from asktell.running.isolation import Isolation

@@ -7,6 +7,8 @@ import numbers
 from collections.abc import Iterable
 from typing import Any
 
+_ALWAYS_FITS = 2**28  # bytes
+
 
 class BudgetExhausted(RuntimeError):
     """`ask` was called after the whole budget had been handed out.
@@ -79,6 +81,20 @@ def check_flag(name: str, value: Any) -> bool:
     if not (value is None or is_boolean or (isinstance(value, numbers.Real) and value in (0, 1))):
         raise TypeError(f"{name} must be True or False; got {value!r}")
     return bool(value)
+
+
+def check_memory(what: str, needed_bytes: float) -> None:
+    """Refuse at once what would end in `MemoryError`, or make the machine swap."""
+    if needed_bytes < _ALWAYS_FITS:
+        return
+    import psutil
+
+    limit = psutil.virtual_memory().total
+    if needed_bytes > limit:
+        raise ValueError(
+            f"{what} needs about {needed_bytes / 1e9:,.0f} GB of memory, and the limit is this "
+            f"machine's {limit / 1e9:,.0f} GB"
+        )
 
 
 def _is_real(value: Any) -> bool:

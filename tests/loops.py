@@ -5,7 +5,7 @@ import numpy as np
 from asktell import SoftmaxTable, Trajectory
 from asktell.methods import METHODS, create, method_class
 
-POLICY_METHODS = [name for name in METHODS if method_class(name)._needs_trajectories]
+POLICY_METHODS = [name for name in METHODS if method_class(name).learns_from_episodes]
 PARAMETER_METHODS = [name for name in METHODS if name not in POLICY_METHODS]
 VARIANTS = {name: (name, {}) for name in METHODS} | {
     "surrogate": ("cmaes", {"surrogate": True}),

@@ -14,6 +14,7 @@ from loops import make, rosenbrock, run, sphere
 
 from asktell import SGD, Adam, FiniteDifference, Float, GaussianES, Momentum, Normalized
 from asktell.methods.sampling import population
+from asktell.methods.sampling.gaussian_es import ScoreFunction
 
 
 class Quartic:
@@ -40,8 +41,8 @@ class Quartic:
         return np.array([mass @ slopes, mass @ (slopes * z)])
 
 
-def errors_in_standard_errors(f, generations=1500, method=GaussianES, keep=None, **options):
-    opt = method(f.x, f.sigma, shaping="none", step=None, seed=0, **options)
+def errors_in_standard_errors(f, generations=1500, keep=None, **options):
+    opt = GaussianES(f.x, f.sigma, shaping="none", step=None, seed=0, **options)
     estimates = []
     for _ in range(generations):
         batch = opt.ask()
@@ -72,18 +73,16 @@ def test_mean_and_spread_are_unbiased(
     assert (errors < 5).all()
 
 
-class BaselineIncludesTheSample(GaussianES):
-    def _value_weights(self, generation):
-        returns = -generation.losses
-        return np.tile((returns - returns.mean()) / len(returns), (2, 1))
+def baseline_including_the_sample(algorithm, generation):
+    returns = -generation.losses
+    return np.tile((returns - returns.mean()) / len(returns), (2, 1))
 
 
 @pytest.mark.parametrize("antithetic", [False, True])
-def test_a_baseline_that_includes_the_sample_is_caught(antithetic):
+def test_a_baseline_that_includes_the_sample_is_caught(antithetic, monkeypatch):
+    monkeypatch.setattr(ScoreFunction, "_value_weights", baseline_including_the_sample)
     options = {"popsize": 2, "orthogonal": False, "antithetic": antithetic}
-    mean, spread = errors_in_standard_errors(
-        Quartic(2, 1), 4000, BaselineIncludesTheSample, **options
-    )
+    mean, spread = errors_in_standard_errors(Quartic(2, 1), 4000, **options)
     assert (mean < 5) == antithetic  # pairs cancel it for the mean only
     assert spread > 5
 

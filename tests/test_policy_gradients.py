@@ -47,7 +47,7 @@ def test_critic_learns_the_value_beyond_a_truncation(terminated, expected):
     opt = Reinforce(TABLE, episodes=1, gamma=0.5, baseline="value", step=None, seed=0)
     for _ in range(12):
         opt.tell(opt.ask(), [Trajectory([0, 0], [1], [1.0], terminated)])
-    assert opt._critic.values(np.array([0]))[0] == pytest.approx(expected, abs=0.05)
+    assert opt._algorithm._critic.values(np.array([0]))[0] == pytest.approx(expected, abs=0.05)
 
 
 def test_online_form_steps_at_each_time_with_the_latest_parameters():

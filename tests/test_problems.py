@@ -61,7 +61,8 @@ def test_grid_search_visits_every_point_once():
     seen = []
     space = {"a": Float(0, 1), "n": Int(1, 2), "c": Choice(list("xyz"))}
     result = run(make("grid", space, levels=5), lambda x: seen.append(tuple(x.values())) or x["a"])
-    assert sorted(seen) == [(a / 4, n, c) for a in range(5) for n in (1, 2) for c in "xyz"]
+    assert set(seen[30:]) == {tuple(result.x.values())}  # the test for noise
+    assert sorted(seen[:30]) == [(a / 4, n, c) for a in range(5) for n in (1, 2) for c in "xyz"]
     assert result.stop_reason == "the whole grid was searched"
 
 
@@ -196,7 +197,7 @@ def test_limits_on_time_and_on_stalled_progress():
         "time limit reached"
     )
     result = run(make("random", patience=100, popsize=1), lambda x: 1)
-    assert (result.evaluations, result.stop_reason[:7]) == (101, "stalled")
+    assert (result.evaluations, result.stop_reason[:7]) == (101 + 24, "stalled")  # and a noise test
 
 
 @pytest.mark.parametrize("variant", ["auto", "cmaes", "cem", "es"])

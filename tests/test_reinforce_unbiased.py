@@ -14,6 +14,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from asktell import Reinforce, Trajectory
+from asktell.methods.policy.reinforce import ReinforceAscent
 from asktell.policies import Gaussian, LinearPolicy, SoftmaxTable
 
 END = 2
@@ -156,8 +157,18 @@ def test_lagged_value_baseline_is_unbiased(problem):
     assert bias(problem, episodes=1, baseline="value") < TOLERANCE
 
 
+def running(algorithm):
+    """`Reinforce` with another algorithm inside."""
+
+    class Altered(Reinforce):
+        def _use(self, make, **options):
+            return super()._use(algorithm, **options)
+
+    return Altered
+
+
 def with_weights(weights):
-    return type("Faulty", (Reinforce,), {"_weights": weights})
+    return running(type("Faulty", (ReinforceAscent,), {"_weights": weights}))
 
 
 def to_go(opt, steps):
@@ -176,7 +187,7 @@ def mean_including_own(opt, steps):
     return returns - (np.bincount(steps.times, returns) / steps.episodes)[steps.times]
 
 
-class FitsFirst(Reinforce):
+class FitsFirst(ReinforceAscent):
     def _critic_advantages(self, steps):
         super()._critic_advantages(steps)
         return self._critic.advantages(steps)[0]
@@ -215,7 +226,7 @@ def test_control_without_a_fault_passes():
 
 
 def test_value_function_fitted_on_its_own_batch_is_caught():
-    assert bias(MDP, FitsFirst, episodes=1, baseline="value") > 1000 * TOLERANCE
+    assert bias(MDP, running(FitsFirst), episodes=1, baseline="value") > 1000 * TOLERANCE
 
 
 def test_scoring_the_clipped_action_is_caught():

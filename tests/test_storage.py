@@ -56,9 +56,12 @@ FOREIGN_CLASS = {"version": 1, "root": {"id": 0, "object": ["Popen", {}]}}
         (lambda path: path.write_bytes(path.read_bytes()[:-200]), "truncated"),
         (lambda path: path.write_bytes(b""), "truncated"),
         (lambda path: path.write_text("x,value\n1,2\n"), "not a file saved by asktell"),
-        (lambda path: rewrite(path, {"asktell.json": '{"version": 2}'}), "upgrade asktell"),
+        (lambda path: rewrite(path, {"asktell.json": '{"version": 3}'}), "upgrade asktell"),
         (lambda path: rewrite(path, {"asktell.json": json.dumps(FOREIGN_CLASS)}), "class Popen"),
-        (lambda path: rewrite(path, {"0.npy": pickled_array()}), "allow_pickle"),
+        (
+            lambda path: rewrite(path, {f"{i}.npy": pickled_array() for i in range(40)}),
+            "allow_pickle",
+        ),
     ],
 )
 def test_a_bad_file_is_refused_and_left_alone(saved, damage, message):

@@ -80,7 +80,7 @@ class Contender:
 
     @property
     def _learns_from_episodes(self) -> bool:
-        return methods.method_class(self.method)._needs_trajectories
+        return methods.method_class(self.method).learns_from_episodes
 
     def _optimizer(self, problem: Problem, budget: int) -> Optimizer:
         settings: dict[str, object] = {"budget": budget, "seed": problem.seed}

@@ -13,17 +13,9 @@ from asktell.arrays import Array
 from asktell.spaces.space import Space
 from asktell.storage import Savable
 
+from .generation import Recipe
+
 _CHUNK = 2**20  # numbers that iteration holds at once
-
-
-class Recipe(Savable):
-    """Points that are computed when a slice of them is read, and so need not fit in memory."""
-
-    def __len__(self) -> int:
-        raise NotImplementedError
-
-    def __getitem__(self, rows: slice) -> Array:
-        raise NotImplementedError
 
 
 class Origin(Savable):
@@ -37,43 +29,54 @@ class Origin(Savable):
 
 
 class Draw(Savable):
-    """Candidates that were sampled together. Candidate `i` has the id `key + i`."""
+    """Candidates that were sampled together, as rows or as a recipe for their points.
+
+    Candidate `i` has the id `key + i`. The ledger knows the draw by its `number`.
+    """
 
     offset = 0  # the first candidate that a trimmed copy still holds
 
     def __init__(
-        self, origin: Origin, key: int, points: Array, generation: int, stream: int, group: int
+        self,
+        origin: Origin,
+        number: int,
+        key: int,
+        held: Array,
+        generation: int,
+        seed_stream: int,
+        seed_group: int,
     ) -> None:
         self.origin = origin
-        self.key = key
+        self.number, self.key = number, key
         self.generation = generation
-        self._stream = stream
-        self._group = group
-        self.is_recipe = isinstance(points, Recipe)
-        self._held = points if self.is_recipe else origin.space.rows(points)
+        self.seed_stream, self.seed_group = seed_stream, seed_group
+        self.is_recipe = isinstance(held, Recipe)
+        self.held = held
 
     def rows(self, start: int, stop: int) -> Array:
         if self.is_recipe:
-            return self.origin.space.rows(self._held[start:stop])
-        return self._held[start - self.offset : stop - self.offset]
+            return self.origin.space.rows(self.held[start:stop])
+        return self.held[start - self.offset : stop - self.offset]
 
     def fresh_rows(self, start: int, stop: int) -> Array:
         rows = self.rows(start, stop)
         return rows if self.is_recipe else arrays.copy(rows)
 
     def seeds(self, start: int, stop: int) -> list[int]:
-        base = _scramble(self.origin.seed + self._stream)
-        return [_scramble(base + i // self._group) >> 33 for i in range(start, stop)]
+        base = _scramble(self.origin.seed + self.seed_stream)
+        return [_scramble(base + i // self.seed_group) >> 33 for i in range(start, stop)]
 
-    def batch(self, start: int, stop: int) -> "Batch":
-        return Batch(self.origin, ((self, start, stop),))
+    def renumbered(self, key: int) -> "Draw":
+        renumbered = copy.copy(self)
+        renumbered.key = key
+        return renumbered
 
     def trimmed(self, start: int, stop: int) -> "Draw":
         """A copy that is cheap to send: it holds only these candidates."""
         if self.is_recipe:
             return self
         trimmed = copy.copy(self)
-        trimmed._held, trimmed.offset = self.rows(start, stop), start
+        trimmed.held, trimmed.offset = self.rows(start, stop), start
         return trimmed
 
 
@@ -85,15 +88,25 @@ def _scramble(number: int) -> int:
     return number ^ number >> 31
 
 
-Run = tuple[Draw, int, int]
+Span = tuple[Draw, int, int]
 
 
 class Batch(Sequence[Any]):
-    """A sequence of what to evaluate. Indexing and iteration give copies that `f` may change."""
+    """The candidates that `ask` returns, as a sequence of what to evaluate.
+
+    Iteration and `batch[i]` give copies in the form of `x0`, which `f` may change. A slice or a
+    list of positions gives a smaller batch, which can be told by itself. Batches pickle.
+
+    Examples:
+        >>> import asktell
+        >>> batch = asktell.CMAES([0.0, 0.0], popsize=6).ask()
+        >>> batch[0].shape, batch.stacked().shape, batch[[4, 1]].ids
+        ((2,), (6, 2), [4, 1])
+    """
 
     __slots__ = ("_length", "origin", "runs")
 
-    def __init__(self, origin: Origin, runs: tuple[Run, ...]) -> None:
+    def __init__(self, origin: Origin, runs: tuple[Span, ...]) -> None:
         self.origin = origin
         self.runs = runs
         self._length = 0
@@ -130,13 +143,13 @@ class Batch(Sequence[Any]):
             index = np.arange(self._length)[np.asarray(index)]
         return Batch(self.origin, tuple(self._at(position) for position in index))
 
-    def _at(self, position: Any) -> Run:
+    def _at(self, position: Any) -> Span:
         if not -self._length <= operator.index(position) < self._length:
             raise IndexError(f"index {position} is outside a batch of {self._length}")
         position = int(position) % self._length
         return next(self._between(position, position + 1))
 
-    def _between(self, first: int, last: int) -> Iterator[Run]:
+    def _between(self, first: int, last: int) -> Iterator[Span]:
         for draw, start, stop in self.runs:
             low, high = start + max(first, 0), min(start + last, stop)
             if low < high:

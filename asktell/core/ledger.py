@@ -1,54 +1,39 @@
 """Which candidates are out, and what has come back."""
 
-from typing import Any
+from typing import Literal
 
 import numpy as np
 
-from asktell.arrays import Array, namespace
-from asktell.storage import Savable
+from asktell.arrays import Array
+from asktell.storage import Record, Savable
 
-from .batch import Batch, Draw, Origin
-from .result import best_of
+from .batch import Batch, Draw, Origin, Span
+from .generation import Episodes, Generation, Points, Recipe
 
-
-class Generation(Savable):
-    """Points and their results, as a method's `_update` gets them.
-
-    `losses` are minimized, and NaN where an evaluation failed.
-    """
-
-    trajectories: Any = None
-    constraints: Any = None
-    foreign = False  # the points may come from earlier distributions (asynchronous mode)
-
-    def __init__(self, points: Array, losses: np.ndarray) -> None:
-        self.points = points
-        self.losses = losses
-
-    def head(self, count: int) -> "Generation":
-        head = Generation(self.points[:count], self.losses[:count])
-        head.constraints = None if self.constraints is None else self.constraints[:count]
-        return head
-
-    def best(self) -> tuple[int, float]:
-        return best_of(self.losses, self.constraints)
+# A generation, candidates beyond it, the user's guesses, evaluations that check the result,
+# and points that the algorithm did not propose.
+Role = Literal["generation", "surplus", "guesses", "check", "outside"]
 
 
 class Entry(Generation):
     """A draw whose results are coming in."""
 
-    def __init__(self, draw: Draw, points: Array, role: str) -> None:
-        self.points = points
+    def __init__(self, draw: Draw, points: Points, role: Role) -> None:
+        self.size = self.missing = len(points)
+        self.points, self.losses, self.constraints = points, np.empty(self.size), None
         self.draw = draw
         self.role = role
-        self.size = self.missing = len(points)
-        self.losses = np.empty(self.size)
         self.told = bytearray(self.size)
         self.asked = 0
-        self.failures = 0
+        self.interruptions: tuple[tuple[Draw, int], ...] = ()  # earlier numberings, and their ends
 
     def fill(
-        self, start: int, stop: int, losses: np.ndarray, trajectories: Any, constraints: Any
+        self,
+        start: int,
+        stop: int,
+        losses: np.ndarray,
+        constraints: np.ndarray | None,
+        trajectories: Episodes | None,
     ) -> None:
         self.losses[start:stop] = losses
         self.told[start:stop] = b"\1" * (stop - start)
@@ -61,23 +46,60 @@ class Entry(Generation):
                 self.constraints = np.full((self.size, constraints.shape[1]), np.nan)
             self.constraints[start:stop] = constraints
 
+    def told_so_far(self) -> Generation:
+        """The results that have come in, without their points."""
+        told = np.frombuffer(self.told, dtype=bool)
+        constraints = None if self.constraints is None else self.constraints[told]
+        return Generation(None, self.losses[told], constraints)
+
+    def pending(self) -> list[Span]:
+        spans, first = [], 0
+        for draw, end in (*self.interruptions, (self.draw, self.asked)):
+            start = self.told.find(0, first, end)
+            while start >= 0:
+                stop = self.told.find(1, start, end)
+                stop = end if stop < 0 else stop
+                spans.append((draw, start, stop))
+                start = self.told.find(0, stop, end)
+            first = end
+        return spans
+
 
 class Ledger(Savable):
+    """Numbers candidates in the order of asking, and holds each draw until all of it is told."""
+
     def __init__(self, origin: Origin) -> None:
         self.origin = origin
         self.asked = 0
+        self.generations = 0  # that the algorithm has learned from
         self.entries: dict[int, Entry] = {}
+        self._opened = 0
 
-    def open(self, points: Array, role: str, generation: int, group: int) -> Entry:
-        # A generation's seeds must not depend on how many surplus candidates came before it.
-        stream = 2 * generation if role == "generation" else 2 * self.asked + 1
-        draw = Draw(self.origin, self.asked, points, generation, stream, group)
-        entry = self.entries[draw.key] = Entry(draw, points, role)
+    def open(self, points: Points, role: Role, seed_group: int = 1, rows: Array = None) -> Entry:
+        """`rows` are what is evaluated, if mapping `points` would not give them to the last bit."""
+        # A generation's seeds must not depend on how many other candidates came before it.
+        stream = 2 * self.generations if role == "generation" else 2 * self.asked + 1
+        return self._enter(points, rows, role, self.generations, stream, seed_group)
+
+    def open_rows(self, rows: Array, role: Role) -> Entry:
+        return self.open(self.origin.space.encode(rows), role, rows=rows)
+
+    def _enter(
+        self, points: Points, rows: Array, role: Role, generation: int, stream: int, group: int
+    ) -> Entry:
+        if rows is None:
+            rows = points if isinstance(points, Recipe) else self.origin.space.rows(points)
+        self._opened += 1
+        draw = Draw(self.origin, self._opened, self.asked, rows, generation, stream, group)
+        entry = self.entries[draw.number] = Entry(draw, points, role)
         return entry
 
-    def hand_out(self, entry: Entry, most: float) -> tuple[Draw, int, int]:
+    def hand_out(self, entry: Entry, most: float) -> Span:
         start = entry.asked
-        entry.asked = int(min(entry.size, start + most))
+        if entry.draw.key + start != self.asked:  # other candidates were numbered in between
+            entry.interruptions += ((entry.draw, start),)
+            entry.draw = entry.draw.renumbered(self.asked - start)
+        entry.asked = entry.size if start + most >= entry.size else int(start + most)
         self.asked += entry.asked - start
         return entry.draw, start, entry.asked
 
@@ -86,19 +108,19 @@ class Ledger(Savable):
         entry.missing -= entry.size - entry.asked
         entry.size = entry.asked
         if not entry.missing:
-            self.entries.pop(entry.draw.key, None)
+            self.entries.pop(entry.draw.number, None)
 
     def check(self, batch: Batch) -> None:
         """Raise unless each candidate of `batch` is ours, is out, and stands in it once."""
         if not isinstance(batch, Batch):
             raise TypeError(
                 f"tell needs the Batch that ask returned, or a part such as batch[2:5] or "
-                f"batch[[i]]; got {type(batch).__name__}"
+                f"batch[[i]]; got {type(batch).__name__}. For a point that was not asked, use add"
             )
         if batch.origin.token != self.origin.token:
             raise ValueError("this batch is foreign: it was asked from another optimizer")
         for draw, start, stop in batch.runs:
-            entry = self.entries.get(draw.key)
+            entry = self.entries.get(draw.number)
             if draw.key + stop > self.asked:
                 raise ValueError("this batch is foreign: it was asked after this state was saved")
             told = start if entry is None else entry.told.find(1, start, stop)
@@ -108,44 +130,37 @@ class Ledger(Savable):
             raise ValueError("a candidate stands twice in this batch; each is told once")
 
     def pending(self) -> Batch:
-        runs = []
-        for entry in self.entries.values():
-            start = entry.told.find(0, 0, entry.asked)
-            while start >= 0:
-                stop = entry.told.find(1, start, entry.asked)
-                stop = entry.asked if stop < 0 else stop
-                runs.append((entry.draw, start, stop))
-                start = entry.told.find(0, stop, entry.asked)
-        return Batch(self.origin, tuple(runs))
+        spans = [span for entry in self.entries.values() for span in entry.pending()]
+        return Batch(self.origin, tuple(sorted(spans, key=lambda span: span[0].key + span[1])))
 
+    def to_record(self) -> Record:
+        pending = [
+            {
+                "number": number,
+                "points": entry.points,
+                "generation": entry.draw.generation,
+                "seed_stream": entry.draw.seed_stream,
+                "seed_group": entry.draw.seed_group,
+                "spans": [[draw.key + start, start, stop] for draw, start, stop in spans],
+            }
+            for number, entry in self.entries.items()
+            if (spans := entry.pending())
+        ]
+        origin = {"token": self.origin.token, "evaluation_seed": self.origin.seed}
+        counts = {"asked": self.asked, "generations": self.generations, "draws": self._opened}
+        return {**origin, **counts, "pending": pending}
 
-class Arrivals(Savable):
-    """Results in the order of their arrival, for the asynchronous mode."""
-
-    def __init__(self) -> None:
-        self._waiting: list[tuple[Array, float, Any]] = []
-        self._oldest = 0
-
-    def __len__(self) -> int:
-        return len(self._waiting)
-
-    def add(self, entry: Entry, start: int, stop: int) -> None:
-        if entry.draw.generation >= self._oldest:
-            table = entry.constraints
-            rows = [None] * (stop - start) if table is None else table[start:stop]
-            self._waiting += zip(entry.points[start:stop], entry.losses[start:stop], rows)
-
-    def take(self, count: int) -> Generation:
-        """The newest `count` results. Older ones are dropped, or the backlog would only grow."""
-        points, losses, rows = zip(*self._waiting[-count:])
-        self._waiting = self._waiting[:-count][-count:]
-        generation = Generation(namespace(points[0]).stack(points), np.array(losses))
-        generation.foreign = True
-        told = [row for row in rows if row is not None]
-        if told:
-            generation.constraints = np.array([told[0] * np.nan if r is None else r for r in rows])
-        return generation
-
-    def drop_before(self, generation: int) -> None:
-        """Results from before a restart would pull the new run back."""
-        self._waiting, self._oldest = [], generation
+    def restore(self, record: Record) -> None:
+        """Pending candidates can still be told, as points that the algorithm did not propose."""
+        self.origin.token, self.origin.seed = record["token"], record["evaluation_seed"]
+        for draw in record["pending"]:
+            self._opened = draw["number"] - 1
+            seeds = draw["seed_stream"], draw["seed_group"]
+            entry = self._enter(draw["points"], None, "outside", draw["generation"], *seeds)
+            entry.told[:] = b"\1" * entry.size
+            for first_id, start, stop in draw["spans"]:
+                entry.told[start:stop] = bytes(stop - start)
+                entry.interruptions += ((entry.draw.renumbered(first_id - start), stop),)
+            entry.missing = entry.told.count(0)
+        self.asked, self.generations = record["asked"], record["generations"]
+        self._opened = record["draws"]

@@ -1,35 +1,87 @@
-"""The ask/tell protocol: the books that every method shares."""
+"""The ask/tell protocol: it joins an algorithm to the books."""
 
 import math
 import os
-from typing import Any
+from collections.abc import Callable
+from typing import Any, ClassVar, TypeVar
 
 import numpy as np
 
 from asktell import arrays, storage
 from asktell.arrays import Array
-from asktell.errors import BudgetExhausted, check_count
+from asktell.errors import check_count, check_flag, check_memory
 from asktell.spaces.named import read_space
+from asktell.spaces.space import Space
+from asktell.storage import Record, Recordable, is_ours, make_generator
 
-from .batch import Batch, Origin
-from .ledger import Arrivals, Entry, Generation, Ledger
-from .limits import Limits
-from .method import Method
-from .noise import NoisyEstimate
-from .outcomes import read_constraints, read_results
+from .algorithm import Algorithm, Setup, Summary
+from .arrivals import Arrivals
+from .batch import Batch, Origin, Span
+from .books import Books
+from .generation import Generation, Points
+from .goals import ReturnGoal, ScalarGoal
+from .ledger import Entry
+from .limits import OUT_OF_TIME, Limits
+from .options import SPACE_OPTIONS, inherit_options, unknown_option
 from .restarts import Restarts, fresh_start
-from .result import HISTORY_VARIABLES, Record, Result, Verdict
+from .result import Result
 from .warm_start import read_warm_start
 
-_EMPTY_TELLS_ALLOWED = 100_000
+A = TypeVar("A", bound=Algorithm)
+_COPIES_OF_A_SAMPLE = 3  # its noise, its points and its rows
 
 
-class Optimizer(Method):
+class Optimizer(Recordable):
     """Proposes candidates with `ask` and learns from their results with `tell`.
 
-    The options are described in docs/protocol.md and docs/problems.md.
+    Every method is one of these. To write your own, subclass it and supply `_propose` and
+    `_update`; `_sample` and `_start` are optional. They work on flat points, always minimize, and
+    may use `_space`, `_rng`, `_mean` and `_sigma0`. All other names are yours.
+
+    Args:
+        x0: The start: a number, an array of any shape, or a dict of `Float`, `Int` and `Choice`.
+        seed: A whole number or a NumPy `Generator`. Global random state is never touched.
+        budget: The most candidates; for policies, episodes.
+        target: Stop at a value this good.
+        maximize: Seek the largest value. Trajectories' returns are always maximized.
+        bounds: One `(low, high)` pair a variable with `None` for an open side, one pair for all,
+            or a `scipy.optimize.Bounds`.
+        sigma: The first step size: one number, or one a variable. By default a fifth of the range
+            between two bounds, or else half of the variable's size.
+        noisy: The same point may give different values. If left out, repeats test for it.
+        restarts: Start again on convergence: `"ipop"`, `"bipop"`, or a number of IPOP restarts.
+        guesses: Points to evaluate first, along with `x0`. The search begins at the best.
+        warm_start: An earlier `Result`, or a list of results or `(x, value)` pairs.
+        max_time: Stop after this many seconds, counted from the first `ask`.
+        patience: Stop after this many evaluations without improvement.
+        asynchronous: Learn from whichever results come in first.
+
+    Examples:
+        >>> import numpy as np
+        >>> class BestOfEight(Optimizer):
+        ...     def _propose(self):
+        ...         return self._mean + self._sigma0 * self._rng.normal(size=(8, self._space.dim))
+        ...
+        ...     def _update(self, generation):
+        ...         self._mean = generation.points[np.nanargmin(generation.losses)]
+        >>> opt = BestOfEight([3.0, 4.0], budget=200, seed=0)
+        >>> while not opt.stop_reason:
+        ...     batch = opt.ask()
+        ...     opt.tell(batch, [x @ x for x in batch])
+        >>> opt.result.value < 1
+        True
     """
 
+    learns_from_episodes: ClassVar[bool] = False  # takes a policy, and is told trajectories
+    plans_own_restarts: ClassVar[bool] = False  # spends any budget, and without one stops by itself
+    keeps_array_type: ClassVar[bool] = False  # works on float32 and on tensors
+
+    def __init_subclass__(cls) -> None:
+        super().__init_subclass__()
+        if is_ours(cls):
+            inherit_options(cls, cls.__mro__[1], SPACE_OPTIONS * cls.learns_from_episodes)
+
+    # Two underscores keep what follows apart from any name that a user's subclass picks.
     def __init__(
         self,
         x0: Any,
@@ -49,315 +101,387 @@ class Optimizer(Method):
         asynchronous: bool = False,
         **unknown: Any,
     ) -> None:
-        self._check_options(unknown)
-        space = self._space = read_space(x0, bounds, self._keeps_array_type)
-        self.maximize = bool(maximize) or self._needs_trajectories
-        self.noisy = bool(noisy) or self._needs_trajectories
-        self._limits = Limits(budget, target, max_time, patience)
-        self._restarts = Restarts(restarts)
+        for name in unknown:
+            raise unknown_option(type(self), name)
+        space = self._space = read_space(x0, bounds, self.keeps_array_type)
+        episodic, maximize = self.learns_from_episodes, check_flag("maximize", maximize)
+        goal = ReturnGoal(type(self).__name__) if episodic else ScalarGoal(maximize)
+        noisy = check_flag("noisy", noisy) or episodic
+        limits = Limits(budget, target, max_time, patience)
+        self.__restarts = Restarts(restarts)
+        self.__arrivals = Arrivals() if check_flag("asynchronous", asynchronous) else None
+
         if seed is not None and not isinstance(seed, np.random.Generator):
             seed = check_count("seed", seed, 0)
         seeds = np.random.default_rng(seed).integers(2**62, size=3).tolist()
-        self._rng, self._surplus_rng = map(storage.make_generator, seeds[:2])
-        spread = space.default_sigma() if sigma is None else space.lengths(sigma, "sigma")
-        self._mean, self._sigma0 = space.start, arrays.like(spread, space.start)
-        self._guesses, self._earlier = read_warm_start(space, guesses, warm_start, self._sign)
+        self._rng, self.__surplus_rng = map(make_generator, seeds[:2])
+        sigma = None if sigma is None else space.by_variable(sigma, "sigma")
+        spread = space.default_sigma() if sigma is None else space.lengths(sigma)
+        self._sigma0 = arrays.like(spread, space.start)
+        self.__options: dict[str, Any] = {"sigma": sigma}
+        self.__guesses, self.__earlier = read_warm_start(space, guesses, warm_start, goal.sign)
 
-        self._ledger = Ledger(Origin(space, seeds[2], self._needs_trajectories))
-        self._record = Record(space.rows(space.start[None])[0])
-        self._noise = NoisyEstimate()
-        self._arrivals = Arrivals() if asynchronous else None
-        self._constraint_count: int | None = None
-        self._takes_episodes: bool | None = self._needs_trajectories or None
-        self._open: Entry | None = None  # what must come back before anything new is proposed
-        self._generation = 0
-        self._last_size = 0
-        self._empty_tells = 0
-        self._stopped: str | None = None
-        self._notes: list[str] = []
+        self.__books = Books(Origin(space, seeds[2], episodic), goal, limits, noisy)
+        self.__books.verifier.tests_without_limits = self.plans_own_restarts
+        self.__algorithm = Algorithm(self.__setup(space, self._sigma0))
+        self.__open: Entry | None = None  # must come back before anything new is proposed
+        self.__last_size = 0
+        self.__converged: str | None = None
+
+    def __setup(self, space: Space, sigma: Array) -> Setup:
+        asynchronous, budget = self.__arrivals is not None, self.__books.limits.budget
+        return Setup(space, self._rng, space.start, sigma, self.noisy, asynchronous, budget)
+
+    def __repr__(self) -> str:
+        variables = f"{self._space.size:,} variable{'s' * (self._space.size > 1)}"
+        spent = f"{self.evaluations:,}" + (f" of {self.budget:,}" if self.budget else "")
+        parts = [variables, f"{spent} evaluations"]
+        if self.__books.tally.any_succeeded:
+            result = self.result
+            parts += [f"value {result.value:.6g}", *filter(None, [result.stop_reason])]
+        return f"<{type(self).__name__}: {', '.join(parts)}>"
+
+    # The protocol.
 
     def ask(self, n: int | None = None) -> Batch:
-        """What the method can use now, or up to `n` candidates. Never blocks."""
-        ledger, limits = self._ledger, self._limits
-        room = limits.budget - ledger.asked
-        if n is not None:
-            n = check_count("n", n, 0)
-        if room <= 0:
-            raise BudgetExhausted(f"all {limits.budget} evaluations of the budget have been asked")
-        if limits.max_time is not None:
-            limits.tick()
-        if n == 0:
+        """Candidates to evaluate. Never blocks.
+
+        Args:
+            n: The most to return. Sampling methods fill up to it with surplus candidates. By
+                default, what the method can use now: none while a whole generation is pending.
+
+        Raises:
+            BudgetExhausted: The whole budget has been asked.
+        """
+        books, algorithm, entry = self.__books, self.__algorithm, self.__open
+        ledger, room = books.ledger, books.room(n)
+        if not room:
             return Batch(ledger.origin, ())
-        entry = self._open or self._open_next()
-        room = room if n is None else min(n, room)
-        runs = [ledger.hand_out(entry, room)] if entry.asked < entry.size else []
-        if n is not None and (more := int(room) - (runs[0][2] - runs[0][1] if runs else 0)):
-            # A generator of its own, so that surplus candidates leave the search as it was.
-            own, self._rng = self._rng, self._surplus_rng
-            try:
-                points = self._sample(more)
-            finally:
-                self._rng = own
-            if points is not None:
-                surplus = ledger.open(points, "surplus", self._generation, 1)
-                runs.append(ledger.hand_out(surplus, more))
-        return Batch(ledger.origin, tuple(runs))
+        check = books.check_to_make(algorithm, None if entry else self.__last_size)
+        entry = check or entry or self.__open_next()
+        wanted = entry.size - entry.asked
+        if n is None and 1 < room <= wanted and not check and books.verifier.cuts_batch(algorithm):
+            room -= 1
+        spans = [ledger.hand_out(entry, room)] if wanted else []
+        if n is not None and room > wanted:
+            spans += self.__surplus(int(room) - wanted)
+        return Batch(ledger.origin, tuple(spans))
 
     def tell(self, batch: Batch, results: Any, constraints: Any = None) -> None:
-        """Report on any part of a batch. `constraints` are at most 0 where they are met."""
-        self._ledger.check(batch)
-        values, episodes = read_results(results, batch)
-        if not batch.runs:
-            return self._notice_empty_tell()
-        if constraints is not None:
-            constraints = read_constraints(constraints, len(values), self._constraint_count)
-            values = np.where(np.isnan(constraints).any(axis=1), np.nan, values)
-        kind = (episodes is not None, 0 if constraints is None else constraints.shape[1])
-        if episodes is not None or kind != (self._takes_episodes, self._constraint_count):
-            self._accept_kind(values, episodes, kind[1])
+        """Report on any part of a batch, in any order. A rejected call changes nothing.
 
-        self._empty_tells = 0
-        if self._limits.max_time is not None:
-            self._limits.tick()
-        losses = np.negative(values, dtype=float) if self.maximize else values
-        episodes = episodes if self._needs_trajectories else None
-        entries, stop_at = self._ledger.entries, 0
-        for draw, start, stop in batch.runs:
-            part = slice(stop_at, stop_at := stop_at + stop - start)
-            entry = entries[draw.key]
-            table = None if constraints is None else constraints[part]
-            entry.fill(start, stop, losses[part], episodes and episodes[part], table)
-            entry.failures += self._record.add(draw, start, entry.losses[start:stop], table)
-            if not entry.missing:
-                del entries[draw.key]
-            if self._arrivals is not None and self._learns_from_any and entry.role in _SAMPLED:
-                self._arrivals.add(entry, start, stop)
-            elif entry is self._open and not entry.missing:
-                self._close(entry)
-        if self._arrivals is not None:
-            self._learn_from_arrivals(self._arrivals)
+        Args:
+            batch: What `ask` returned, or a part of it.
+            results: For each candidate a number, NaN if it failed, or a `Trajectory`.
+            constraints: For each candidate a row of values that are at most 0 where met.
+        """
+        algorithm, arrivals = self.__algorithm, self.__arrivals
+        as_they_come = arrivals is not None and algorithm.learns_from_any
+        for entry, start, stop in self.__books.enter(batch, results, constraints, algorithm):
+            if entry.role == "outside":
+                algorithm.take_in(entry.part(start, stop))
+            elif arrivals is not None and as_they_come and entry.role in ("generation", "surplus"):
+                arrivals.add(entry.part(start, stop), entry.draw.generation)
+        entry = self.__open
+        if entry is None:
+            return
+        if arrivals is not None and as_they_come and entry.role == "generation":
+            self.__learn_from_arrivals(entry, arrivals)
+        elif not entry.missing:
+            self.__open = None
+            self.__learn(entry) if entry.role == "generation" else self.__begin_at_best(entry)
+
+    def add(self, x: Any, value: Any, constraints: Any = None) -> int:
+        """Take a result for a point that was not asked.
+
+        It counts as an evaluation, toward the budget and for the result. Methods with a model
+        learn from it.
+
+        Args:
+            x: The point, in the form of `x0` and within the bounds.
+            value: Its result, or NaN if it failed.
+            constraints: Their values there.
+
+        Returns:
+            The id that the point was given.
+        """
+        entry, start, stop = self.__books.enter_outside(x, value, constraints, self.__algorithm)
+        self.__algorithm.take_in(entry.part(start, stop))
+        return entry.draw.key
 
     @property
     def pending(self) -> Batch:
         """The candidates that were asked and not yet told."""
-        return self._ledger.pending()
+        return self.__books.ledger.pending()
 
     @property
-    def evaluations(self) -> int:
-        return self._record.evaluations
-
-    @property
-    def budget(self) -> int | None:
-        """Set it to go on with a larger one."""
-        return None if self._limits.budget == math.inf else int(self._limits.budget)
-
-    @budget.setter
-    def budget(self, budget: int | None) -> None:
-        if budget is not None:
-            check_count("budget", budget, max(1, self._ledger.asked))
-        self._limits.set_budget(budget)
-        self._budget_changed()
-
-    @property
-    def max_time(self) -> float | None:
-        """Seconds that the run may take; set it to go on for longer."""
-        return self._limits.max_time
-
-    @max_time.setter
-    def max_time(self, seconds: float | None) -> None:
-        self._limits.set_max_time(seconds)
-
-    @property
-    def remaining(self) -> float:
-        """How many candidates may still be asked; infinite without a budget."""
-        return self._limits.budget - self._ledger.asked
-
-    @property
-    def x(self) -> Any:
-        """The method's own estimate of the optimum. It can be set between generations."""
-        return self._space.value(self._space.rows(self._estimate()[None])[0])
-
-    @x.setter
-    def x(self, value: Any) -> None:
-        if self._open is not None:
-            raise RuntimeError("x can be set only between generations: tell the rest of this one")
-        self._move_to(self._space.point(value, "x"))
-        self._noise.measured = None
+    def result(self) -> Result:
+        """The recommendation so far, and how the run has gone."""
+        return self.__books.result(self.__algorithm)
 
     @property
     def stop_reason(self) -> str | None:
         """`None`, or why the run should end."""
-        record, goal = self._record, self._goal
-        if goal is not None:
-            seen = record.best.loss <= goal and not record.best.violation
-            if self._noise.reached(goal) if self.noisy else seen:
-                return "target reached"
-        improved_at = self._noise.improved_at if self.noisy else record.improved_at
-        reason = self._stopped or self._limits.reason(record.evaluations, improved_at)
-        if reason is None:
-            return None
-        if record.failures == record.evaluations > 0:
-            return "no evaluation succeeded"
-        return f"{reason}; nothing feasible was found" if record.best.violation else reason
+        return self.__books.stop_reason(self.__algorithm)
 
     def stop(self, reason: str = "stopped by the caller") -> None:
-        self._stopped = reason
+        """Make `reason` the stop reason, at once."""
+        self.__books.stopped = reason
+
+    def finish(self, reason: str = "stopped by the caller") -> None:
+        """End the run for `reason`. Under noise, `ask` first hands out repeats that measure `x`."""
+        verifier = self.__books.verifier
+        verifier.ending = verifier.ending or reason
+        verifier.settled |= not verifier.noisy
+
+    def reopen(self) -> None:
+        """Let a run go on that has stopped for any reason but its budget, time or target.
+
+        A search that has converged, or whose evaluations kept failing, starts again from `x`.
+        """
+        books = self.__books
+        if self.__converged or books.limits.failed_in_a_row:
+            self.__restart_at(self._space.encode(books.verdict(self.__algorithm).row[None])[0])
+        books.stopped = None
+        books.limits.forget_failures()
+        books.verifier.reopen()
 
     @property
-    def result(self) -> Result:
-        record, now = self._record, self._verdict()
-        succeeded = record.failures < record.evaluations
-        return Result(
-            x=self._space.value(now.row),
-            value=self._sign * now.loss,
-            standard_error=now.error,
-            feasible=not now.violation and (succeeded or not self._constraint_count),
-            evaluations=record.evaluations,
-            failures=record.failures,
-            stop_reason=self.stop_reason,
-            notes=list(self._notes),
-            history=record.progress(now, self._step_size(), self._sign),
-            names=self._space.names(HISTORY_VARIABLES),
-        )
+    def x(self) -> Any:
+        """The method's own estimate of the optimum. It can be set between generations."""
+        return self._space.value(self._space.rows(self._mean[None])[0])
+
+    @x.setter
+    def x(self, value: Any) -> None:
+        if self.__open is not None:
+            raise RuntimeError("x can be set only between generations: tell the rest of this one")
+        self._mean = self._space.point(value, "x")
+        self.__books.verifier.search_moves_on()
+
+    @property
+    def evaluations(self) -> int:
+        """How many results have been told."""
+        return self.__books.tally.evaluations
+
+    @property
+    def remaining(self) -> float:
+        """How many candidates may still be asked; infinite without a budget."""
+        return self.__books.remaining
+
+    @property
+    def budget(self) -> int | None:
+        """The most candidates. Set it to go on with more."""
+        budget = self.__books.limits.budget
+        return None if budget == math.inf else int(budget)
+
+    @budget.setter
+    def budget(self, budget: int | None) -> None:
+        books = self.__books
+        if budget is not None:
+            check_count("budget", budget, max(1, min(books.ledger.asked, books.limits.budget)))
+        before = books.limits.budget
+        books.limits.set_budget(budget)
+        if books.limits.budget != before:
+            self.__algorithm.set_budget(books.limits.budget)
+            books.verifier.budget_changed()
+            if self.plans_own_restarts and str(books.verifier.ending).startswith("converged"):
+                self.__converged = None
+                books.verifier.reopen()
+
+    @property
+    def max_time(self) -> float | None:
+        """Seconds that the run may take. Set it to go on for longer."""
+        return self.__books.limits.max_time
+
+    @max_time.setter
+    def max_time(self, seconds: float | None) -> None:
+        changed = seconds != self.max_time
+        self.__books.limits.set_max_time(seconds)
+        if changed and self.__books.verifier.ending == OUT_OF_TIME:
+            self.__books.verifier.reopen()
+
+    @property
+    def maximize(self) -> bool:
+        """Whether larger values are better."""
+        return self.__books.goal.maximize
+
+    @property
+    def noisy(self) -> bool:
+        """Whether the objective was declared or found to be noisy."""
+        return self.__books.verifier.noisy
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the whole state, atomically. `asktell.load` resumes from it exactly."""
+        """Write the optimizer to a file, atomically. `asktell.load` resumes from it."""
         storage.save(self, path)
 
-    @property
-    def _sign(self) -> float:
-        return -1.0 if self.maximize else 1.0
+    # The hooks of a subclass. Unless overridden, they lead to the algorithm given to `_use`.
 
-    @property
-    def _goal(self) -> float | None:
-        return None if self._limits.target is None else self._sign * self._limits.target
+    def _use(self, make: Callable[..., A], **options: Any) -> A:
+        """Run the algorithm `make(setup, **options)`. The options are the constructor's own."""
+        self.__options |= options
+        if not self._space.dim:  # nothing is left to search, but the options are still checked
+            return make(self.__setup(Space(1.0), np.ones(1)), **options)
+        algorithm = self.__algorithm = make(self.__setup(self._space, self._sigma0), **options)
+        return algorithm
 
-    def _recommended_point(self) -> Array:
-        return self._estimate() if self._noise.anchor is None else self._noise.anchor
+    def _propose(self) -> Points:
+        """The next generation: an `(n, dim)` array that is never changed again."""
+        return self.__algorithm.propose()
 
-    def _verdict(self) -> Verdict:
-        # Until a generation has had a feasible candidate, the estimate may not be feasible.
-        unanchored = self._constraint_count and self._noise.anchor is None
-        if not self.noisy or unanchored or self._record.best.violation:
-            return self._record.best
-        row = self._space.rows(self._recommended_point()[None])[0]
-        return self._noise.verdict(row, self._open)
+    def _update(self, generation: Generation) -> None:
+        """Learn from the whole of the last proposal: its `points` and their `losses`."""
+        if reason := self.__algorithm.update(generation):
+            self._converge(reason)
 
-    def _notice_empty_tell(self) -> None:
-        self._empty_tells += 1
-        if self._empty_tells > _EMPTY_TELLS_ALLOWED:
-            raise RuntimeError(
-                f"this loop cannot end: the method waits for {len(self.pending)} earlier "
-                "candidates; evaluate opt.pending and tell it"
-            )
+    def _sample(self, n: int) -> Points | None:
+        """`n` points beyond the generation, without a change of state; `None` if sequential."""
+        return self.__algorithm.sample(n, self._rng)
 
-    def _accept_kind(self, values: np.ndarray, episodes: Any, constraint_count: int) -> None:
-        """Raise if the results differ in kind from earlier ones; the first ones settle it."""
-        if episodes is None and np.isnan(values).all():
-            return
-        if self._needs_trajectories and episodes is None:
-            raise TypeError(
-                f"{type(self).__name__} learns from what happened in an episode, so it needs a "
-                "Trajectory(observations, actions, rewards) for each candidate, not a number; "
-                "for plain numbers use CMAES, CEM, GaussianES or FiniteDifference"
-            )
-        if self._takes_episodes not in (None, episodes is not None):
-            raise TypeError("one optimizer takes either numbers or trajectories, not both")
-        if self._constraint_count and not constraint_count:
-            raise ValueError("earlier results came with constraint values; these need them too")
-        for episode in episodes or ():
-            if episode is not None:
-                self._check_trajectory(episode)
-        self._takes_episodes, self._constraint_count = episodes is not None, constraint_count
-        if episodes is not None:
-            self.maximize = True
-            if not self.noisy:
-                self.noisy = True
-                self._expect_noise()
+    def _start(self, mean: Array, sigma: Array, growth: float) -> None:
+        """Begin anew at `mean`, with `growth` times the first population."""
+        self.__algorithm.start(mean, sigma, growth)
 
-    def _open_next(self) -> Entry:
-        ledger, repeats = self._ledger, 0
-        if self.noisy:
-            ending = self._converged is not None and self._stopped is None
-            repeats = self._noise.repeats_wanted(
-                ledger.asked, self._limits.budget, self._last_size, self._goal, ending
-            )
-        if self._guesses is not None:
-            self._open = ledger.open(self._guesses, "guesses", self._generation, self._seed_group)
-            self._guesses = None
-        elif repeats:
-            point = self._recommended_point()
-            points = arrays.namespace(point).broadcast_to(point, (repeats, len(point)))
-            self._open = ledger.open(points, "repeats", self._generation, 1)
+    def _converge(self, reason: str) -> None:
+        """Call this from `_update` to end the search, or to restart it if `restarts` allows."""
+        verifier = self.__books.verifier
+        self.__converged = self.__converged or reason
+        if self.__restarts.left and self._space.dim and not verifier.ending:
+            verifier.before_restart()
         else:
-            self._open = ledger.open(
-                self._propose(), "generation", self._generation, self._seed_group
-            )
-            self._last_size = self._open.size
-        return self._open
+            verifier.ending = verifier.ending or reason
 
-    def _close(self, entry: Entry) -> None:
-        self._open = None
-        if entry.role == "generation":
-            self._learn(entry, entry.failures == entry.size)
-        elif entry.role == "guesses":
-            self._begin_at_best(entry)
-        else:
-            self._noise.measure(entry)
-            self._after_convergence()
+    @property
+    def _mean(self) -> Array:
+        """The estimate of the optimum, around which the search is centred."""
+        return self.__algorithm.estimate()
 
-    def _learn(self, generation: Generation, all_failed: bool) -> None:
-        record = self._record
-        self._generation += 1
-        self._limits.count_generation(len(generation.losses), all_failed)
-        if self.noisy:
-            self._noise.observe(generation, self._proposes_mean, record.evaluations)
-        self._digest(generation, all_failed)
-        if record.evaluations >= record.next_entry:
-            record.log(self._verdict(), self._step_size())
-        if not self.noisy:  # under noise, the recommendation is measured first
-            self._after_convergence()
+    @_mean.setter
+    def _mean(self, mean: Array) -> None:
+        self.__algorithm.move_to(mean)
 
-    def _learn_from_arrivals(self, arrivals: Arrivals) -> None:
-        """The asynchronous mode: a generation is whichever results come in first."""
-        while self._learns_from_any and self._open and self._open.role == "generation":
-            if len(arrivals) < self._last_size and self._open.missing:
-                return
-            self._ledger.abandon(self._open)
-            self._open = None
-            if len(arrivals) >= self._last_size:
-                generation = arrivals.take(self._last_size)
-                self._learn(generation, bool(np.isnan(generation.losses).all()))
+    # Between the books and the hooks.
 
-    def _begin_at_best(self, guesses: Entry) -> None:
-        if guesses.failures < guesses.size:
-            if self._earlier is not None:
-                self._remember(*self._earlier)
-            self._remember(guesses.points, guesses.losses)
-            self._start(guesses.points[guesses.best()[0]], self._sigma0, 1)
-        self._earlier = None
+    def __open_next(self) -> Entry:
+        books, algorithm = self.__books, self.__algorithm
+        if self.__converged and not books.verifier.ending:
+            growth, narrowing = self.__restarts.next_run(self.evaluations, self._rng)
+            books.note(f"restart after: {self.__converged}")
+            mean = fresh_start(self._space, self._space.start, self._sigma0, self._rng)
+            self.__restart_at(mean, narrowing, growth)
+        if books.verifier.noisy:
+            books.verifier.search_moves_on()
+        if self.__guesses is not None:
+            self.__open = books.ledger.open(self.__guesses, "guesses", algorithm.seed_group)
+            self.__guesses = None
+            return self.__open
+        points = self._propose() if self._space.dim else self._space.start[None]
+        if algorithm.notes:
+            books.take_notes(algorithm)
+        self.__open = books.ledger.open(points, "generation", algorithm.seed_group)
+        self.__last_size = self.__open.size
+        return self.__open
 
-    def _after_convergence(self) -> None:
-        if self._converged is None or self._stopped is not None:
+    def __surplus(self, count: int) -> list[Span]:
+        # A generator of its own, so that surplus candidates leave the search as it was.
+        own, self._rng = self._rng, self.__surplus_rng
+        try:
+            if not self.keeps_array_type:  # those methods hold a recipe, and no points
+                needed = 8 * _COPIES_OF_A_SAMPLE * count * self._space.dim
+                check_memory(f"asking for {count:,} more candidates", needed)
+            points = self._sample(count) if self._space.dim else None
+        finally:
+            self._rng = own
+        if points is None:
+            return []
+        ledger = self.__books.ledger
+        return [ledger.hand_out(ledger.open(points, "surplus"), count)]
+
+    def __learn(self, generation: Generation) -> None:
+        books, algorithm = self.__books, self.__algorithm
+        books.open_generation(generation, algorithm)
+        learned_from_any = self.__arrivals is not None and algorithm.learns_from_any
+        if not self._space.dim:
+            self._converge("every variable is fixed")
+        elif algorithm.prepare(generation):
+            self._update(generation)
+        if self.__arrivals is not None and not (learned_from_any and algorithm.learns_from_any):
+            self.__arrivals.drop_before(books.ledger.generations)
+        books.close_generation(algorithm)
+
+    def __learn_from_arrivals(self, entry: Entry, arrivals: Arrivals) -> None:
+        is_enough = len(arrivals) >= self.__last_size
+        if is_enough or not entry.missing:
+            self.__books.ledger.abandon(entry)
+            self.__open = None
+        if is_enough:
+            self.__learn(arrivals.take(self.__last_size))
+
+    def __begin_at_best(self, guesses: Entry) -> None:
+        earlier, self.__earlier = self.__earlier, None
+        if guesses.all_failed:
             return
-        if not self._restarts.left:
-            self._stopped = self._converged
-            return
-        growth, narrowing = self._restarts.next_run(self.evaluations, self._rng)
-        self._note(f"restart after: {self._converged}")
-        self._converged = self._lagrangian = None
-        self._noise.restart()
-        self._forget_late_results()
-        mean = fresh_start(self._space, self._space.start, self._sigma0, self._rng)
+        if earlier is not None and guesses.constraints is None:  # they came without constraints
+            self.__algorithm.take_in(earlier)
+        self.__algorithm.take_in(guesses.part(0, guesses.size))
+        self._start(guesses.points[guesses.best()[0]], self._sigma0, 1)
+
+    def __restart_at(self, mean: Array, narrowing: float = 1.0, growth: float = 1.0) -> None:
+        ledger = self.__books.ledger
+        if self.__open is not None:
+            ledger.abandon(self.__open)
+        self.__open = self.__converged = None
+        if self.__arrivals is not None:
+            self.__arrivals.drop_before(ledger.generations)
         self._start(mean, narrowing * self._sigma0, growth)
 
-    def _forget_late_results(self) -> None:
-        if self._arrivals is not None:
-            self._arrivals.drop_before(self._generation)
+    # The record.
 
-    def _note(self, text: str) -> None:
-        """Add to `result.notes`, which keeps the first 40 and the latest."""
-        self._notes[40:] = [f"{self.evaluations}: {text}"]
+    def to_record(self) -> Record:
+        """What a saved file holds for later releases. docs/file-format.md has the schema."""
+        limits, algorithm = self.__books.limits, self.__algorithm
+        options = self.__options | {
+            "budget": self.budget,
+            "target": limits.target,
+            "maximize": self.maximize,
+            "noisy": self.noisy,
+            "restarts": self.__restarts.option,
+            "max_time": limits.max_time,
+            "patience": limits.patience,
+            "asynchronous": self.__arrivals is not None,
+        }
+        guesses = self.__guesses
+        if self.__open is not None and self.__open.role == "guesses":
+            guesses = self.__open.points[self.__open.asked :]
+        own = {} if is_ours(type(self)) else vars(self)
+        return {
+            "space": self._space,
+            "options": options,
+            **self.__books.to_record(algorithm),
+            "guesses": guesses if guesses is not None and len(guesses) else None,
+            "summary": algorithm.summary()._asdict(),
+            "rng": self._rng,
+            "attributes": {
+                name: item
+                for name, item in own.items()
+                if not (name.startswith("_Optimizer__") or isinstance(item, Algorithm))
+            },
+        }
 
-
-_SAMPLED = ("generation", "surplus")
+    @classmethod
+    def from_record(cls, record: Record) -> "Optimizer":
+        """The optimizer that goes on from `record`. A subclass's own constructor is not run."""
+        self = object.__new__(cls)
+        base: Any = next(base for base in cls.__mro__ if is_ours(base))
+        base.__init__(self, x0=record["space"], seed=record["rng"], **record["options"])
+        vars(self).update(record["attributes"])
+        self.__books.restore(record)
+        self.__guesses = record["guesses"]
+        summary = Summary(**record["summary"])
+        summary = summary._replace(centre=arrays.like(summary.centre, self._space.start))
+        if self.__books.ledger.asked and self._space.dim:
+            self.__books.show_best_to(self.__algorithm)
+            self.__algorithm.resume(summary)
+            self.__algorithm.notes.clear()
+        else:
+            self._mean = summary.centre
+        return self

@@ -3,7 +3,7 @@
 import contextlib
 import math
 import numbers
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from decimal import Decimal
 from typing import Any
 
@@ -11,10 +11,11 @@ import numpy as np
 
 from asktell.arrays import is_tensor, to_numpy
 
+from .generation import Episodes
 from .trajectory import Trajectory
 
 
-def as_number(result: Any, candidate: Any) -> float:
+def as_number(result: Any, candidate: object) -> float:
     """One result as a float. An error names `candidate`."""
     if isinstance(result, float):
         return result
@@ -31,7 +32,7 @@ def as_number(result: Any, candidate: Any) -> float:
     )
 
 
-def read_results(results: Any, batch: Any) -> tuple[np.ndarray, list[Any] | None]:
+def read_results(results: Any, batch: Sequence[Any]) -> tuple[np.ndarray, Episodes | None]:
     """The results as an array, and the trajectories if there are any (`None` where failed)."""
     count = len(batch)
     if type(results) is not np.ndarray:
@@ -77,7 +78,7 @@ _PLAIN = {float, int, np.float64, np.float32}
 class _Candidate:
     """A candidate's description, put together only if an error needs it."""
 
-    def __init__(self, batch: Any, position: int) -> None:
+    def __init__(self, batch: Sequence[Any], position: int) -> None:
         self._batch, self._position = batch, position
 
     def __str__(self) -> str:

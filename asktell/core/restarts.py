@@ -1,7 +1,6 @@
 """Where, and with what population, a converged method starts again."""
 
 import math
-from typing import Any
 
 import numpy as np
 
@@ -11,7 +10,7 @@ from asktell.errors import check_choice, check_count
 from asktell.spaces.space import Space
 from asktell.storage import Savable
 
-_LARGEST_GROWTH = 512
+_MOST_DOUBLINGS = 9  # as in the IPOP paper
 
 
 class Restarts(Savable):
@@ -19,16 +18,21 @@ class Restarts(Savable):
     evaluations again on small populations with small steps (Hansen 2009).
     """
 
-    def __init__(self, restarts: Any) -> None:
+    def __init__(self, restarts: int | str | None) -> None:
         self._bipop = False
         if isinstance(restarts, str):
             self._bipop = check_choice("restarts", restarts.lower(), ("ipop", "bipop")) == "bipop"
         unlimited = isinstance(restarts, str) or restarts is True
         self.left = math.inf if unlimited else check_count("restarts", restarts or 0, 0)
-        self._growth = 1
+        self._doublings = 0
         self._in_small_run = False
         self._lead_of_large_runs = 0
         self._began = 0
+
+    @property
+    def option(self) -> int | str:
+        """The value of `restarts` that allows as many as are left."""
+        return ("bipop" if self._bipop else "ipop") if self.left == math.inf else int(self.left)
 
     def next_run(self, evaluations: int, rng: np.random.Generator) -> tuple[float, float]:
         """The factors on the first run's population and step size."""
@@ -38,8 +42,17 @@ class Restarts(Savable):
         self._in_small_run = self._bipop and self._growth > 1 and self._lead_of_large_runs > 0
         if self._in_small_run:
             return (self._growth / 2) ** (rng.random() ** 2), 10 ** (-2 * rng.random())
-        self._growth = min(2 * self._growth, _LARGEST_GROWTH)
+        self._doublings += 1
         return self._growth, 1.0
+
+    @property
+    def _growth(self) -> float:
+        return population_growth(self._doublings)
+
+
+def population_growth(restarts: int) -> float:
+    """IPOP's factor on the first population."""
+    return 2.0 ** min(restarts, _MOST_DOUBLINGS)
 
 
 def fresh_start(space: Space, centre: Array, sigma: Array, rng: np.random.Generator) -> Array:

@@ -1,18 +1,12 @@
-"""What a run reports, and the record that it is made from."""
+"""What a run reports."""
 
-import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from asktell import arrays
-from asktell.arrays import Array
-from asktell.storage import Savable
-
-from .batch import Draw
-
 HISTORY_VARIABLES = 20
+_LONGEST_X = 200  # characters of `x` in a result's repr
 
 
 class Progress(NamedTuple):
@@ -24,95 +18,56 @@ class Progress(NamedTuple):
     x: tuple[float, ...]
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Result:
-    """The recommendation `x` with its `value`, in the user's sign, and how the run went."""
+    """A run's recommendation, and how the run went.
+
+    Attributes:
+        x: The best point seen, in the form of `x0`. Under noise, the method's estimate.
+        value: The value at `x`, in your sign.
+        standard_error: Of `value` under noise; otherwise `None`.
+        feasible: Whether `x` meets the constraints.
+        constraints: Their values at `x`, at most 0 where met; `None` without constraints.
+        evaluations: How many results were told.
+        failures: How many of those were NaN.
+        stop_reason: Why the run ended; `None` while it goes on.
+        notes: Restarts and `Auto`'s choices, each after its count of evaluations: the first 40
+            and the latest.
+        history: Rows of `evaluations`, `value`, `sigma` and the first 20 variables, at least 2 %
+            apart. `pandas.DataFrame` reads it.
+        names: The names of those variables.
+
+    Examples:
+        >>> import asktell
+        >>> result = asktell.minimize(lambda x: (x - 2) ** 2 + 1, 0.0, budget=60, seed=0)
+        >>> print(round(result.value, 6), result.stop_reason)
+        1.0 budget spent
+    """
 
     x: Any
     value: float
     standard_error: float | None
     feasible: bool
+    constraints: np.ndarray | None
     evaluations: int
     failures: int
     stop_reason: str | None
     notes: list[str]
-    history: list[Progress] = field(repr=False)
-    names: list[str] = field(repr=False)
+    history: list[Progress]
+    names: list[str]
+
+    def __repr__(self) -> str:
+        error = "" if self.standard_error is None else f" +/- {self.standard_error:.2g}"
+        parts = [f"value={self.value:.8g}{error}", f"x={_shortened(self.x)}"]
+        if not self.feasible:
+            parts.append("feasible=False")
+        parts.append(f"evaluations={self.evaluations}")
+        if self.failures:
+            parts.append(f"failures={self.failures}")
+        return f"Result({', '.join(parts)}, stop_reason={self.stop_reason!r})"
 
 
-class Verdict(Savable):
-    """A row with its loss, and by how much it breaks its constraints."""
-
-    def __init__(
-        self, row: Array, loss: float, violation: float = 0.0, error: float | None = None
-    ) -> None:
-        self.row = row
-        self.loss = loss
-        self.violation = violation
-        self.error = error
-
-
-class Record(Savable):
-    """Counts, the best candidate seen, and a history that grows with the log of the run."""
-
-    _transient = ("_shown",)
-    _shown: list[Progress] | None = None
-
-    def __init__(self, start: Array) -> None:
-        self.evaluations = 0
-        self.failures = 0
-        self.best = Verdict(start, math.nan)
-        self.improved_at = 0
-        self._rank = (math.inf, math.inf, math.inf)
-        self.history: list[tuple[int, float, float | None, Array]] = []
-        self.next_entry = 0.0
-
-    def add(self, draw: Draw, start: int, losses: np.ndarray, constraints: Any) -> int:
-        """Count consecutive candidates of `draw`, and return how many failed."""
-        self.evaluations += len(losses)
-        failures = int(np.count_nonzero(np.isnan(losses)))
-        self.failures += failures
-        if failures == len(losses):
-            return failures
-        i, violation = best_of(losses, constraints)
-        # The id settles ties, so that the order of telling does not.
-        rank = (violation, float(losses[i]), draw.key + start + i)
-        if rank < self._rank:
-            if rank[:2] < self._rank[:2]:
-                self.improved_at = self.evaluations
-            self._rank = rank
-            self.best = Verdict(draw.fresh_rows(start + i, start + i + 1)[0], rank[1], violation)
-        return failures
-
-    def log(self, verdict: Verdict, sigma: float | None) -> None:
-        row = verdict.row
-        row = row if len(row) <= HISTORY_VARIABLES else arrays.copy(row[:HISTORY_VARIABLES])
-        self.history.append((self.evaluations, verdict.loss, sigma, row))
-        self.next_entry = self.evaluations * 1.02
-
-    def progress(self, now: Verdict, sigma: float | None, sign: float) -> list[Progress]:
-        """The history up to `now`. Callbacks ask often, so old entries are converted once."""
-        if not self.evaluations:
-            return []
-        shown = self._shown = self._shown or []
-        latest = (self.evaluations, now.loss, sigma, now.row[:HISTORY_VARIABLES])
-        entries = [*self.history[len(shown) :], latest]
-        *new, last = (Progress(n, sign * loss, s, tuple(x.tolist())) for n, loss, s, x in entries)
-        shown += new
-        repeated = bool(shown) and shown[-1].evaluations == last.evaluations
-        return [*shown[: len(shown) - repeated], last]
-
-
-def violations(constraints: np.ndarray | None, count: int) -> np.ndarray:
-    """By how much each candidate breaks its constraints, summed."""
-    return np.zeros(count) if constraints is None else np.maximum(constraints, 0).sum(axis=1)
-
-
-def best_of(losses: np.ndarray, constraints: np.ndarray | None) -> tuple[int, float]:
-    """The best candidate's index and violation: feasible before infeasible, failures last."""
-    i = int(losses.argmin())  # a NaN, if there is one
-    if constraints is None and not math.isnan(losses[i]):
-        return i, 0.0
-    excess = violations(constraints, len(losses))
-    i = int(np.lexsort((losses, excess, np.isnan(losses)))[0])
-    return i, float(excess[i])
+def _shortened(x: Any) -> str:
+    with np.printoptions(precision=6, threshold=10):
+        text = " ".join(str(x).split())
+    return text if len(text) <= _LONGEST_X else f"{text[:_LONGEST_X]} ..."

@@ -9,13 +9,14 @@ from asktell import arrays
 from asktell.arrays import Array
 from asktell.spaces.space import Space
 
+from .generation import Generation
 from .outcomes import as_number
 from .result import Result
 
 
 def read_warm_start(
     space: Space, guesses: Any, earlier: Any, sign: float
-) -> tuple[Array, tuple[Array, np.ndarray] | None]:
+) -> tuple[Array, Generation | None]:
     """The points to evaluate first, and the earlier points with their losses, best first.
 
     The best earlier point is evaluated again: a value from another run is never reported.
@@ -38,4 +39,5 @@ def read_warm_start(
     points = xp.stack([*first, space.start])
     if not known:
         return points, None
-    return points, (xp.stack([point for point, _ in known]), np.array([loss for _, loss in known]))
+    earlier_points, losses = zip(*known)
+    return points, Generation(xp.stack(earlier_points), np.array(losses))

@@ -2,6 +2,7 @@
 
 import importlib
 import os
+import re
 from typing import TYPE_CHECKING, Any
 
 from asktell.errors import unknown_name
@@ -25,27 +26,66 @@ METHODS = {
 }
 
 
+def method_name(method: "str | type[Optimizer]") -> str:
+    """The registry's name for a method's class, or for either of its names as people type them."""
+    typed = method.__name__ if isinstance(method, type) else str(method)
+    wanted = re.sub(r"[-_\s]", "", typed.lower())
+    for name, path in METHODS.items():
+        if wanted in (name, path.rpartition(".")[2].lower()):
+            return name
+    raise ValueError(unknown_name("method", typed, METHODS))
+
+
 def method_class(method: "str | type[Optimizer]") -> "type[Optimizer]":
-    """The class for a method's name or class name, in any case and with or without hyphens."""
     if isinstance(method, type):
         return method
-    wanted = str(method).strip().lower().replace("-", "").replace("_", "")
-    for name, path in METHODS.items():
-        module, _, class_name = path.rpartition(".")
-        if wanted in (name, class_name.lower()):
-            return getattr(importlib.import_module(f".{module}", __name__), class_name)
-    raise ValueError(unknown_name("method", method, METHODS))
+    module, _, class_name = METHODS[method_name(method)].rpartition(".")
+    return getattr(importlib.import_module(f".{module}", __name__), class_name)
 
 
 def create(method: "str | type[Optimizer]", first_argument: Any, **options: Any) -> "Optimizer":
+    """An optimizer, by the name of its method.
+
+    Args:
+        method: A name such as `"cmaes"`, in any case and with or without hyphens, or a class.
+        first_argument: `x0`, or the policy for a method that learns from episodes.
+        **options: The method's options.
+
+    Examples:
+        >>> create("CMA-ES", [0.0, 0.0], budget=50)
+        <CMAES: 2 variables, 0 of 50 evaluations>
+    """
     return method_class(method)(first_argument, **options)
 
 
+def import_all() -> None:
+    """A file can name only classes that are already imported."""
+    for name in METHODS:
+        method_class(name)
+
+
 def load(path: str | os.PathLike[str]) -> "Optimizer":
-    """The optimizer that `opt.save(path)` wrote, exactly as it was. Runs no code from the file."""
+    """The optimizer that `opt.save(path)` wrote. No code from the file is run.
+
+    Within one version and platform it goes on bit for bit. A file of an earlier version goes on
+    from what the search had learned, and `result.notes` says so.
+
+    Args:
+        path: The file.
+
+    Raises:
+        SavedFileError: The file is truncated, foreign or from a newer release.
+
+    Examples:
+        >>> import asktell
+        >>> opt = asktell.CMAES([1.0, 2.0], popsize=6)
+        >>> batch = opt.ask()
+        >>> opt.save("state.zip")
+        >>> len(load("state.zip").pending)
+        6
+    """
     from asktell import storage
     from asktell.core.optimizer import Optimizer
 
-    for name in METHODS:
-        method_class(name)  # a file can name only classes that are already imported
+    import_all()
     return storage.load(path, Optimizer)

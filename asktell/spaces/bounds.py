@@ -1,5 +1,6 @@
 """Reading `bounds`, and the two ways in which samplers stay inside them."""
 
+from collections.abc import Iterator, MappingView
 from typing import Any
 
 import numpy as np
@@ -7,6 +8,9 @@ import numpy as np
 from asktell.arrays import Array, is_tensor, namespace, to_numpy
 from asktell.storage import Savable
 
+_DOUBLE = float(np.finfo(float).eps)
+_LEAST_ROOM = 4  # units in the last place
+_NARROWEST = 1e-290  # a fraction of it still has full precision
 _FORMS = "one (low, high) pair a variable, a single pair of numbers, or scipy.optimize.Bounds"
 
 
@@ -27,10 +31,14 @@ def read_bounds(bounds: Any, size: int) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _pairs(bounds: Any, size: int) -> np.ndarray:
+    if isinstance(bounds, Iterator | MappingView):
+        bounds = list(bounds)
     numeric = is_tensor(bounds) or isinstance(bounds, np.ndarray)
     table = to_numpy(bounds) if numeric else np.array(bounds, dtype=object)
     if table.shape == (2,) and all(np.ndim(side) == 0 for side in table):
         return table[None]
+    if table.shape == (1, 2):
+        return table
     two_lists = isinstance(bounds, tuple) and not any(isinstance(s, tuple) for s in bounds)
     if table.shape == (2, 2) and size == 2 and two_lists:
         raise ValueError(
@@ -51,6 +59,13 @@ def _side(limits: np.ndarray, open_end: float, size: int) -> np.ndarray:
     if limits.dtype.kind not in "fiu":
         raise ValueError(f"bounds must hold numbers or None: {_FORMS}")
     return np.broadcast_to(limits.astype(float), size)
+
+
+def is_free(low: np.ndarray, high: np.ndarray, precision: float = _DOUBLE) -> np.ndarray:
+    """Which variables have room to move. Bounds that differ only by rounding fix a variable."""
+    with np.errstate(over="ignore", invalid="ignore"):
+        least_room = _LEAST_ROOM * precision * np.minimum(np.abs(low), np.abs(high))
+        return (high - low > np.maximum(least_room, _NARROWEST)) | np.isinf(high - low)
 
 
 def mirror(points: Array, low: Array, high: Array) -> Array:

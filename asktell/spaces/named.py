@@ -6,8 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from asktell.errors import unknown_name
+from asktell.errors import check_memory, unknown_name
+from asktell.storage import Record
 
+from .bounds import is_free
 from .space import Space
 from .variables import Choice, Float, Int
 
@@ -17,49 +19,67 @@ class NamedSpace(Space):
     takes one for each option, and the largest wins, so that no option lies between two others.
     """
 
-    def __init__(self, variables: Mapping[str, Any]) -> None:
+    def __init__(self, variables: Mapping[str, Float | Choice]) -> None:
         for name, variable in variables.items():
             if not isinstance(variable, Float | Choice):
                 raise TypeError(
                     f"variable {name!r} must be a Float, Int or Choice, such as Float(0, 1) or "
                     f"Float(start=2.5); got {variable!r}"
                 )
+        if not variables:
+            raise ValueError("the space has no variables")
         self._variables = dict(variables)
+        self._not_floats = [(n, kind) for n, kind in variables.items() if type(kind) is not Float]
         kinds = list(variables.values())
         self.size = len(kinds)
-        free = [i for i, kind in enumerate(kinds) if kind.low < kind.high]
-        if not free:
-            raise ValueError("the space has no variable that can change")
-        choices = [i for i in free if isinstance(kinds[i], Choice) and kinds[i].high > 1]
-        self._numbers = np.array(sorted(set(free) - set(choices)), dtype=int)
-        numbers = [kinds[i] for i in self._numbers]
-        edges = list(itertools.accumulate([len(numbers), *(kinds[i].high + 1 for i in choices)]))
-        self._choices = [(i, int(a), int(b)) for i, a, b in zip(choices, edges, edges[1:])]
         self._floor = np.array([kind.low for kind in kinds])
         self._ceiling = np.array([kind.high for kind in kinds])
-        whole = np.array([isinstance(kind, Int | Choice) for kind in numbers], dtype=bool)
-        self._integers = np.flatnonzero(whole)
-        self._logs = np.flatnonzero([kind.log for kind in numbers])
-        self._not_floats = [(n, kind) for n, kind in variables.items() if type(kind) is not Float]
-        self.dim = int(edges[-1])
-        if whole.any() or choices:
-            self.discrete = np.concatenate([whole, np.ones(self.dim - len(whole), dtype=bool)])
+        self._lay_out_coordinates(kinds)
+        low, high = self._box()
+        starts = np.array([[np.nan if kind.start is None else kind.start for kind in kinds]])
+        start = self.encode(starts)[0]
+        unset = np.isnan(start)
+        start[unset] = low[unset] / 2 + high[unset] / 2
+        self._set_box(start, low, high)
 
+    def _lay_out_coordinates(self, kinds: list[Float | Choice]) -> None:
+        """The numbers come first, then the coordinates of each choice."""
+        is_whole = np.array([isinstance(kind, Int | Choice) for kind in kinds])
+        has_room = np.where(
+            is_whole, self._floor < self._ceiling, is_free(self._floor, self._ceiling)
+        )
+        is_one_hot = np.array([isinstance(kind, Choice) and kind.high > 1 for kind in kinds])
+        self._numbers = np.flatnonzero(has_room & ~is_one_hot)
+        self._integers = np.flatnonzero(is_whole[self._numbers])
+        self._logs = np.flatnonzero([kinds[i].log for i in self._numbers])
+        self._choices: list[tuple[int, int, int]] = []  # a variable, and its span of coordinates
+        self.dim = len(self._numbers)
+        for i in np.flatnonzero(is_one_hot).tolist():
+            first, self.dim = self.dim, self.dim + int(kinds[i].high) + 1
+            self._choices.append((i, first, self.dim))
+        if len(self._integers) or self._choices:
+            self.discrete = np.ones(self.dim, dtype=bool)
+            self.discrete[: len(self._numbers)] = is_whole[self._numbers]
+
+    def _box(self) -> tuple[np.ndarray, np.ndarray]:
         # Half a unit of room at each end makes every whole number equally likely.
         room = np.zeros(self.size)
-        room[self._numbers[whole]] = 0.5
-        low, high = self._encode(np.array([self._floor - room, self._ceiling + room]))
-        low[len(numbers) :], high[len(numbers) :] = 0, 1
-        starts = np.array([[np.nan if kind.start is None else kind.start for kind in kinds]])
-        start = self._encode(starts)[0]
-        unset = np.isnan(start)
-        start[unset] = (low[unset] + high[unset]) / 2
-        self._set_box(start, low, high)
+        room[self._numbers[self._integers]] = 0.5
+        low, high = self.encode(np.array([self._floor - room, self._ceiling + room]))
+        low[len(self._numbers) :], high[len(self._numbers) :] = 0, 1
+        return low, high
+
+    def to_record(self) -> Record:
+        return {"variables": self._variables}
+
+    @classmethod
+    def from_record(cls, record: Record) -> "NamedSpace":
+        return cls(record["variables"])
 
     def names(self, count: int) -> list[str]:
         return [str(name) for name in itertools.islice(self._variables, count)]
 
-    def _encode(self, rows: np.ndarray) -> np.ndarray:
+    def encode(self, rows: np.ndarray) -> np.ndarray:
         points = np.empty((len(rows), self.dim))
         points[:, : len(self._numbers)] = rows[:, self._numbers]
         points[:, self._logs] = np.log(points[:, self._logs])
@@ -84,7 +104,7 @@ class NamedSpace(Space):
     def snap(self, points: np.ndarray) -> np.ndarray:
         if self.discrete is None:
             return points
-        return np.where(self.discrete, self._encode(self.rows(points)), points)
+        return np.where(self.discrete, self.encode(self.rows(points)), points)
 
     def unit(self, point: np.ndarray) -> np.ndarray:
         if self.discrete is None:
@@ -99,10 +119,11 @@ class NamedSpace(Space):
         moves += [(i, option) for i, a, b in self._choices for option in range(b - a)]
         moves = [(i, min(max(to, self._floor[i]), self._ceiling[i])) for i, to in moves]
         moves = [(i, to) for i, to in moves if to != row[i]]
+        check_memory(f"listing {len(moves):,} neighbours", 8 * 4 * len(moves) * self.dim)
         rows = np.tile(row, (len(moves), 1))
         for changed, (i, to) in zip(rows, moves):
             changed[i] = to
-        return np.where(self.discrete, self._encode(rows), point)
+        return np.where(self.discrete, self.encode(rows), point)
 
     def stack(self, rows: np.ndarray) -> list[dict[str, Any]]:
         values = [dict(zip(self._variables, row)) for row in rows.tolist()]
@@ -112,9 +133,12 @@ class NamedSpace(Space):
         return values
 
     def point(self, value: Any, name: str) -> np.ndarray:
+        return self.encode(self.read_row(value, name)[None])[0]
+
+    def read_row(self, value: Any, name: str) -> np.ndarray:
         self._check_names(value, name)
-        row = [kind.number(value[key], f"{name}[{key!r}]") for key, kind in self._variables.items()]
-        return self._encode(np.array([row]))[0]
+        variables = self._variables.items()
+        return np.array([kind.number(value[key], f"{name}[{key!r}]") for key, kind in variables])
 
     def _check_names(self, given: Any, name: str) -> None:
         if not isinstance(given, Mapping):
@@ -131,11 +155,11 @@ class NamedSpace(Space):
         row[self._numbers] = numbers
         return dict(zip(self._variables, row.tolist()))
 
-    def lengths(self, given: Any, name: str) -> np.ndarray:
+    def by_variable(self, given: Any, name: str) -> np.ndarray:
         if isinstance(given, Mapping):
             self._check_names(given, name)
             given = [given[key] for key in self._variables]
-        return super().lengths(given, name)
+        return super().by_variable(given, name)
 
     def _by_coordinate(self, by_variable: np.ndarray) -> np.ndarray:
         options = [np.full(stop - first, by_variable[i]) for i, first, stop in self._choices]
@@ -146,6 +170,9 @@ class NamedSpace(Space):
         ends = self.snap(np.array([low, high]))
         table = self.snap(np.linspace(ends[0], ends[1], levels))
         numbers = [np.unique(table[:, i])[:, None] for i in range(count)]
+        check_memory(
+            "a grid over so many options", 8 * sum((b - a) ** 2 for _, a, b in self._choices)
+        )
         return numbers + [np.eye(stop - first) for _, first, stop in self._choices]
 
 

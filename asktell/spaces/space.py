@@ -1,5 +1,6 @@
 """The user's variables, and the flat vector of free coordinates that methods see."""
 
+import math
 from collections.abc import Iterable
 from typing import Any
 
@@ -7,37 +8,66 @@ import numpy as np
 
 from asktell import arrays
 from asktell.arrays import Array
-from asktell.storage import Savable
+from asktell.errors import check_memory
+from asktell.storage import Record, Recordable
 
-from .bounds import mirror, read_bounds
+from .bounds import is_free, mirror, read_bounds
+
+_WIDEST_BOX = 1e18  # bounds that are farther apart only stand in for infinity,
+_WIDEST_BOX_FOR_ITS_START = 1e6  # unless the start is within this factor of their width
+_SIMILAR_DECADES = 0.7  # the deviation of the logarithms of entries that share one size
+_SMALLEST_SIZE = 1e-100
+_COPIES_OF_X0 = 12  # that even the leanest method holds
 
 
-class Space(Savable):
+class Space(Recordable):
     """Variables in the shape of an array `x0`.
 
     A *point* has the `dim` coordinates that methods move, between `low` and `high`. A *row* has
     one number for each of the user's `size` variables. A *value* is what the objective is given.
     """
 
-    discrete: Any = None  # mask of the coordinates that `snap` changes, if there are any
+    discrete: np.ndarray | None = (
+        None  # mask of the coordinates that `snap` changes, if there are any
+    )
 
     def __init__(self, x0: Any, bounds: Any = None, keep_array_type: bool = False) -> None:
         given = _read_array("x0", x0, keep_array_type)
         self.shape = tuple(given.shape)
         self._whole = given.reshape(-1)
         self.size = len(self._whole)
-        self._free: Any = None
+        self._free: np.ndarray | None = None
         self._set_box(self._whole, -np.inf, np.inf)
         if bounds is not None:
             low, high = read_bounds(bounds, self.size)
             self._check_inside("x0", self._whole, low, high)
-            free = np.flatnonzero(low < high)
-            if len(free) == 0:
-                raise ValueError("every variable is fixed by its bounds; nothing is left to search")
+            precision = float(arrays.namespace(given).finfo(given.dtype).eps)
+            free = np.flatnonzero(is_free(low, high, precision))
             self._free = free if len(free) < self.size else None
             self._set_box(self._whole[free], low[free], high[free])
 
-    def _set_box(self, start: Array, low: Any, high: Any) -> None:
+    def to_record(self) -> Record:
+        record = {"x0": self._whole.reshape(self.shape), "bounds": None}
+        if self.bounded or self._free is not None:
+            record["bounds"] = np.column_stack(self._limits())
+        return record
+
+    @classmethod
+    def from_record(cls, record: Record) -> "Space":
+        return cls(record["x0"], record["bounds"], keep_array_type=True)
+
+    def _limits(self) -> list[np.ndarray]:
+        """The lowest and the highest row."""
+        sides = [arrays.to_numpy(self._whole).astype(float) for _ in range(2)]
+        for side, limit in zip(sides, (self.low, self.high)):
+            side[self._free_columns] = arrays.to_numpy(limit)
+        return sides
+
+    @property
+    def _free_columns(self) -> slice | np.ndarray:
+        return slice(None) if self._free is None else self._free
+
+    def _set_box(self, start: Array, low: np.ndarray | float, high: np.ndarray | float) -> None:
         self.dim = len(start)
         self.bounded = bool(np.isfinite(low).any() or np.isfinite(high).any())
         self.low, self.high = _round_inward(low, start, 1), _round_inward(high, start, -1)
@@ -56,7 +86,9 @@ class Space(Savable):
     @property
     def boxed(self) -> np.ndarray:
         """Which coordinates have two bounds, near enough not to just stand in for infinity."""
-        return arrays.to_numpy(self.high) - arrays.to_numpy(self.low) < 1e18
+        width = arrays.to_numpy(self.high) - arrays.to_numpy(self.low)
+        size = np.abs(arrays.to_numpy(self.start))
+        return (width < _WIDEST_BOX) | (width / _WIDEST_BOX_FOR_ITS_START < size)
 
     def window(self, centre: np.ndarray, reach: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The box, with open coordinates closed at `reach` from `centre`."""
@@ -102,31 +134,48 @@ class Space(Savable):
     def value(self, row: Array) -> Any:
         return self.stack(arrays.copy(row)[None])[0]
 
+    def encode(self, rows: Array) -> Array:
+        """The points of `rows`."""
+        return rows[:, self._free_columns]
+
     def point(self, value: Any, name: str) -> Array:
-        """The coordinates of a value that the user supplies."""
-        given = arrays.like(_read_array(name, value, True), self.start).reshape(-1)
-        if len(given) != self.size:
-            raise ValueError(f"{name} has {len(given)} variables; expected {self.size}")
-        point = given if self._free is None else given[self._free]
+        """The coordinates of a value that the user supplies. Fixed variables are ignored."""
+        point = self._flatten(value, name)[self._free_columns]
         if self.bounded:
             self._check_inside(name, point, self.low, self.high)
         return point
 
+    def read_row(self, value: Any, name: str) -> Array:
+        """The row of a value that the user supplies, which must lie in the space."""
+        row = self._flatten(value, name)
+        self._check_inside(name, row, *self._limits())
+        return row
+
+    def _flatten(self, value: Any, name: str) -> Array:
+        given = arrays.like(_read_array(name, value, True), self.start).reshape(-1)
+        if len(given) != self.size:
+            raise ValueError(f"{name} has {len(given)} variables; expected {self.size}")
+        return given
+
     def gradient(self, slopes: Array, point: Array, per_log: bool = True) -> Any:
         """Derivatives along the coordinates, as derivatives by the user's variables."""
         whole = 0 * self._whole
-        whole[slice(None) if self._free is None else self._free] = slopes
+        whole[self._free_columns] = slopes
         return self.value(whole)
 
-    def lengths(self, given: Any, name: str) -> np.ndarray:
-        """A length for each coordinate, from one number or one for each variable."""
+    def by_variable(self, given: Any, name: str) -> np.ndarray:
+        """One length for all variables or one for each, as the user gave it, checked."""
         lengths = arrays.to_numpy(_read_array(name, given, False)).ravel()
         if len(lengths) not in (1, self.size):
             raise ValueError(f"{name} needs 1 or {self.size} numbers; got {len(lengths)}")
-        lengths = self._by_coordinate(np.broadcast_to(lengths, self.size))
-        if not (lengths > 0).all():
-            raise ValueError(f"{name} must be positive; got {lengths.min()}")
-        return lengths.copy()
+        used = self._by_coordinate(np.broadcast_to(lengths, self.size))
+        if not (used > 0).all():
+            raise ValueError(f"{name} must be positive; got {used.min()}")
+        return lengths
+
+    def lengths(self, by_variable: np.ndarray) -> np.ndarray:
+        """A length for each coordinate."""
+        return self._by_coordinate(np.broadcast_to(by_variable, self.size)).copy()
 
     def _by_coordinate(self, by_variable: np.ndarray) -> np.ndarray:
         return by_variable if self._free is None else by_variable[self._free]
@@ -134,9 +183,9 @@ class Space(Savable):
     def default_sigma(self) -> np.ndarray:
         """A fifth of the range; without one, half of the variable's size."""
         size = np.abs(arrays.to_numpy(self.start), dtype=float)
-        known = size > 1e-100
+        known = size > _SMALLEST_SIZE
         # Entries that look like draws of one size share it: a small one is small by chance.
-        if known.any() and np.log10(size[known]).std() < 0.7:
+        if known.any() and np.log10(size[known]).std() < _SIMILAR_DECADES:
             size = np.maximum(size, np.median(size[known]))
         size = np.where(known, size, 1.0)
         fifth = arrays.to_numpy(self.high) / 5 - arrays.to_numpy(self.low) / 5
@@ -151,8 +200,12 @@ def _read_array(name: str, given: Any, keep_array_type: bool) -> Array:
     """A finite, floating-point copy."""
     if given is None:
         raise ValueError(f"{name} is needed, also with bounds: give a number or an array")
+    if hasattr(given, "shape") or isinstance(given, range):  # these may hold no memory yet
+        size = len(given) if isinstance(given, range) else math.prod(given.shape)
+        check_memory(f"{name} with {size:,} variables", 4 * _COPIES_OF_X0 * size)
     if keep_array_type and arrays.is_tensor(given) and given.is_floating_point():
-        array = given.detach().clone()
+        # Half precision would round the search's own steps away.
+        array = given.detach().clone() if given.element_size() > 2 else given.detach().float()
     else:
         try:
             array = arrays.to_numpy(given)
@@ -173,7 +226,7 @@ def _read_array(name: str, given: Any, keep_array_type: bool) -> Array:
     return array
 
 
-def _round_inward(limit: Any, model: Array, direction: int) -> Array:
+def _round_inward(limit: np.ndarray | float, model: Array, direction: int) -> Array:
     """`limit` in the dtype of `model`, never looser than it was."""
     xp = arrays.namespace(model)
     largest = min(float(xp.finfo(model.dtype).max) / 8, 1e300)  # so that widths cannot overflow

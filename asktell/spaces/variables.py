@@ -1,17 +1,33 @@
 """The kinds of variable in a named space."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sized
 from dataclasses import dataclass
 from typing import Any
 
-from asktell.errors import check_number
-from asktell.storage import Savable
+import numpy as np
+
+from asktell.errors import check_flag, check_memory, check_number
+from asktell.storage import Record, Recordable
+
+_BYTES_AN_OPTION = 400  # it takes a coordinate in every point that a method holds
 
 
 @dataclass
-class Float(Savable):
-    """A real number from `low` to `high`; `None` is open. `log` searches its logarithm."""
+class Float(Recordable):
+    """A real variable in a named space.
+
+    Args:
+        low: Its least value; `None` leaves it open.
+        high: Its greatest value; `None` leaves it open.
+        log: Search its logarithm.
+        start: Where the search begins. By default the middle, which needs both bounds.
+
+    Examples:
+        >>> import asktell
+        >>> asktell.CMAES({"rate": Float(1e-4, 1.0, log=True), "bias": Float(start=2.5)}).x["bias"]
+        2.5
+    """
 
     low: Any = None
     high: Any = None
@@ -20,6 +36,7 @@ class Float(Savable):
 
     def __post_init__(self) -> None:
         kind = type(self).__name__
+        self.log = check_flag(f"{kind}'s log", self.log)
         self.low = -math.inf if self.low is None else check_number(f"{kind}'s low", self.low)
         self.high = math.inf if self.high is None else check_number(f"{kind}'s high", self.high)
         if self.low > self.high:
@@ -28,8 +45,11 @@ class Float(Savable):
             raise ValueError(f"{kind} with log=True needs low > 0; got {self.low}")
         if self.start is not None:
             self.start = self.number(self.start, f"{kind}'s start")
-        elif math.isinf(self.high - self.low):
+        elif math.isinf(self.low) or math.isinf(self.high):
             raise ValueError(f"{kind} needs both bounds, or a start")
+
+    def to_record(self) -> Record:
+        return dict(vars(self))
 
     def number(self, value: Any, name: str) -> float:
         number = check_number(name, value, self.low, self.high)
@@ -43,7 +63,19 @@ class Float(Savable):
 
 @dataclass
 class Int(Float):
-    """A whole number from `low` to `high`, both included."""
+    """A whole-number variable in a named space.
+
+    Args:
+        low: Its least value.
+        high: Its greatest value, which is included.
+        log: Search its logarithm.
+        start: Where the search begins; by default the middle.
+
+    Examples:
+        >>> import asktell
+        >>> asktell.minimize(lambda x: abs(x["n"] - 6.2), {"n": Int(1, 9)}, budget=20, seed=0).x
+        {'n': 6}
+    """
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -61,26 +93,58 @@ class Int(Float):
         return int(number)
 
 
-class Choice(Savable):
-    """One of several options that have no order."""
+class Choice(Recordable):
+    """A variable that takes one of several options, which have no order.
+
+    Args:
+        options: Any objects. To be saved, they must be numbers, strings, `None` or containers of
+            those.
+        start: The option at which the search begins.
+
+    Examples:
+        >>> import asktell
+        >>> space = {"word": Choice(["three", "four", "two"])}
+        >>> asktell.minimize(lambda x: len(x["word"]), space, budget=20, seed=0).x
+        {'word': 'two'}
+    """
 
     def __init__(self, options: Iterable[Any], start: Any = None) -> None:
         if isinstance(options, str | set | frozenset):  # a set's order changes between runs
             raise TypeError(f"Choice needs a list of options; got {options!r}")
+        if isinstance(options, Sized):
+            check_memory(f"a choice of {len(options):,} options", _BYTES_AN_OPTION * len(options))
         self.options = options.tolist() if hasattr(options, "tolist") else list(options)
         if not self.options:
             raise ValueError("Choice needs at least one option")
         self.low, self.high, self.log = 0.0, len(self.options) - 1.0, False
         self.start = None if start is None else self.number(start, "Choice's start")
 
+    def to_record(self) -> Record:
+        return {"options": self.options, "start_index": self.start}
+
+    @classmethod
+    def from_record(cls, record: Record) -> "Choice":
+        choice = cls(record["options"])
+        choice.start = record["start_index"]
+        return choice
+
     def __repr__(self) -> str:
         start = "" if self.start is None else f", start={self.value(self.start)!r}"
         return f"Choice({self.options!r}{start})"
 
     def number(self, value: Any, name: str) -> float:
-        if value not in self.options:
+        """The option's index. 1, 1.0 and True are equal, so one of the same type comes first."""
+        plain = value.item() if isinstance(value, np.generic) else value
+        equal = [i for i, option in enumerate(self.options) if _equals(option, plain)]
+        if not equal:
             raise ValueError(f"{name} must be one of {self.options!r}; got {value!r}")
-        return float(self.options.index(value))
+        return float(next((i for i in equal if repr(self.options[i]) == repr(plain)), equal[0]))
 
     def value(self, number: float) -> Any:
         return self.options[int(number)]
+
+
+def _equals(option: object, value: object) -> bool:
+    if isinstance(option, np.ndarray) or isinstance(value, np.ndarray):
+        return np.array_equal(np.asarray(option, dtype=object), np.asarray(value, dtype=object))
+    return option is value or bool(option == value)

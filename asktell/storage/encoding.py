@@ -64,7 +64,7 @@ class Encoder:
             return {"$type": saved_name(cls), **self.encode(thing.to_record())}
         if isinstance(thing, Savable) and not (self._as_record and is_ours(cls)):
             for base in cls.__mro__:
-                if issubclass(base, Savable):
+                if issubclass(base, Savable) and base is not Savable:
                     self.versions[saved_name(base)] = base.state_version
             return {"$object": saved_name(cls), **self.encode(thing.__getstate__())}
         raise TypeError(

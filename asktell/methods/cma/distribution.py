@@ -10,6 +10,25 @@ from asktell.threads import one_thread
 
 from .covariance import Full, Identity, LimitedMemory, learning_rates
 
+_NARROWEST, _WIDEST = 1e-150, 1e120  # spreads whose squares floating point can hold
+
+
+def _weights_and_rates(dim: int, popsize: int) -> tuple[np.ndarray, float, float, float]:
+    """The positive and the negative weights of each rank, mu_eff, c_1 and c_mu."""
+    raw = math.log((popsize + 1) / 2) - np.log(np.arange(1, popsize + 1))  # (49)
+    good, bad = np.maximum(raw, 0), np.minimum(raw, 0)
+    good, bad = good / good.sum(), bad / -bad.sum()
+    mueff = float(1 / (good @ good))
+    rank_one = 2 / ((dim + 1.3) ** 2 + mueff)  # (57)
+    rank_mu = 2 * (0.25 + mueff + 1 / mueff - 2) / ((dim + 2) ** 2 + mueff)  # (58)
+    rank_mu = min(rank_mu, 1 - rank_one)
+    bad_total = min(  # (50) to (53)
+        1 + rank_one / rank_mu,
+        1 + 2 / (bad @ bad) / (mueff + 2),
+        (1 - rank_one - rank_mu) / (dim * rank_mu),
+    )
+    return np.array([good, bad * bad_total]), mueff, rank_one, rank_mu
+
 
 class SearchDistribution(Savable):
     """Points are `mean + sigma * scales * form.colour(z)`."""
@@ -20,19 +39,8 @@ class SearchDistribution(Savable):
         dim = len(mean)
         self.mean, self.scales, self.sigma, self.popsize = mean, scales, 1.0, popsize
         self.rate = 1.0  # lowered under noise
-        raw = math.log((popsize + 1) / 2) - np.log(np.arange(1, popsize + 1))  # (49)
-        good, bad = np.maximum(raw, 0), np.minimum(raw, 0)
-        good, bad = good / good.sum(), bad / -bad.sum()
-        mueff = self.mueff = float(1 / (good @ good))
-        rank_one = 2 / ((dim + 1.3) ** 2 + mueff)  # (57)
-        rank_mu = 2 * (0.25 + mueff + 1 / mueff - 2) / ((dim + 2) ** 2 + mueff)  # (58)
-        rank_mu = min(rank_mu, 1 - rank_one)
-        bad_total = min(  # (50) to (53)
-            1 + rank_one / rank_mu,
-            1 + 2 / (bad @ bad) / (mueff + 2),
-            (1 - rank_one - rank_mu) / (dim * rank_mu),
-        )
-        self.weights = np.array([good, bad * bad_total])
+        self.weights, mueff, rank_one, rank_mu = _weights_and_rates(dim, popsize)
+        self.mueff = mueff
         self._sigma_memory = (mueff + 2) / (dim + mueff + 3)
         self._damping = 1 + 2 * max(0, math.sqrt((mueff - 1) / (dim + 1)) - 1) + self._sigma_memory
         path_memory = (4 + mueff / dim) / (dim + 4 + 2 * mueff / dim)  # (56)
@@ -71,8 +79,14 @@ class SearchDistribution(Savable):
         return self.form.matrix * np.outer(relative, relative)
 
     @one_thread
-    def assume(self, covariance: np.ndarray) -> None:
-        """Start from the shape of `covariance`, halfway between it and the present one."""
+    def assume_correlations(self, covariance: np.ndarray) -> None:
+        if isinstance(self.form, Full):
+            deviations = np.sqrt(np.abs(covariance.diagonal())) + _NARROWEST
+            self.form.assume(covariance / np.outer(deviations, deviations))
+
+    @one_thread
+    def assume_halfway(self, covariance: np.ndarray) -> None:
+        """Take the shape halfway between that of `covariance` and the present one."""
         relative = self.scales / self.scales.max()
         with np.errstate(all="ignore"):
             shape = covariance / np.outer(relative, relative)
@@ -178,5 +192,5 @@ class SearchDistribution(Savable):
 
     def rescale(self, factors: np.ndarray | float) -> None:
         """Widen the coordinates, within what floating point can hold."""
-        self.scales = np.clip(self.sigma * self.scales * factors, 1e-150, 1e120)
+        self.scales = np.clip(self.sigma * self.scales * factors, _NARROWEST, _WIDEST)
         self.sigma = 1.0

@@ -11,7 +11,17 @@ _MOST_NUMBERS = 2**22  # held by the inverse Hessian, which starts afresh beyond
 
 
 class QuasiNewton(StepRule):
-    """BFGS with a line search, for `FiniteDifference`. The first trial is `rate` sigmas long."""
+    """BFGS with a line search: the default step of `FiniteDifference`, and for it alone.
+
+    Args:
+        rate: Scales the first trial step, which is in proportion to `sigma`.
+
+    Examples:
+        >>> import asktell
+        >>> result = asktell.minimize(lambda x: x @ x, [3, 4], method="fd", step=QuasiNewton(0.1))
+        >>> result.value < 1e-12
+        True
+    """
 
     def __init__(self, rate: float = 1.0) -> None:
         super().__init__(rate)

@@ -4,45 +4,93 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+from typing_extensions import Unpack
 
+from asktell.core.algorithm import Setup
+from asktell.core.options import RunOptions
 from asktell.errors import check_choice, check_count, check_number, check_positive
 from asktell.policies import Policy
 from asktell.policies.policy import Decisions
 
 from .advantages import Steps
-from .policy_gradient import SurrogateMethod
+from .policy_gradient import PolicyGradient, SurrogateAscent
 
-_BACKTRACKS = 10
+_BACKTRACKS, _SHRINK = 10, 0.8
 
 
-class NaturalPolicyGradient(SurrogateMethod):
-    """Moves along `inverse(Fisher) @ gradient` as far as a mean KL divergence of `max_kl`.
+class NaturalPolicyGradient(PolicyGradient):
+    """Moves along `inverse(Fisher) @ gradient`, within a trust region. This is TRPO's update.
 
-    The move is shortened until it keeps to that limit and improves the surrogate objective.
+    The move is shortened until it keeps to that region and improves the surrogate objective.
+
+    Args:
+        entropy: The weight of the policy's entropy, beside advantages of deviation 1.
+        max_kl: The trust region, as a mean KL divergence between the action distributions.
+        damping: Added to the Fisher matrix's diagonal.
+        iterations: Of conjugate gradients.
+        step: `"natural"`, or `None` to only estimate.
+
+    Examples:
+        >>> from asktell.adapters.rps import RockPaperScissors
+        >>> game = RockPaperScissors("cycle", rounds=20)
+        >>> opt = NaturalPolicyGradient(game.policy, episodes=16, budget=480, seed=0)
+        >>> while not opt.stop_reason:
+        ...     batch = opt.ask()
+        ...     opt.tell(batch, game(batch))
+        >>> game.expected_return(opt.result.x) > 10
+        True
     """
 
     def __init__(
         self,
         policy: Policy,
         *,
+        x0: Any = None,
+        episodes: int | None = None,
+        gamma: float = 0.995,
+        gae_lambda: float = 0.85,
+        entropy: float = 0.02,
         max_kl: float = 0.02,
         damping: float = 0.05,
         iterations: int = 10,
         step: str | None = "natural",
+        **options: Unpack[RunOptions],
+    ) -> None:
+        super().__init__(policy, x0=x0, **options)
+        self._use_ascent(
+            NaturalAscent,
+            episodes,
+            gamma,
+            gae_lambda,
+            entropy=check_number("entropy", entropy, 0, 1e6),
+            max_kl=check_positive("max_kl", max_kl),
+            damping=check_number("damping", damping, 0, 1e6),
+            iterations=check_count("iterations", iterations),
+            step=None if step is None else check_choice("step", step, ["natural"]),
+        )
+
+
+class NaturalAscent(SurrogateAscent):
+    def __init__(
+        self,
+        setup: Setup,
+        *,
+        max_kl: float,
+        damping: float,
+        iterations: int,
+        step: str | None,
         **options: Any,
     ) -> None:
-        super().__init__(policy, **options)
-        self._moves = step is not None and check_choice("step", step, ["natural"]) == "natural"
-        self.max_kl = check_positive("max_kl", max_kl)
-        self.damping = check_number("damping", damping, 0, 1e6)
-        self.iterations = check_count("iterations", iterations)
+        super().__init__(setup, **options)
+        self.max_kl, self.damping, self.iterations = max_kl, damping, iterations
+        self.only_estimates = step is None
 
     def _improve(
         self, steps: Steps, old: Decisions, old_log_prob: np.ndarray, advantages: np.ndarray
     ) -> None:
-        if not self._moves:
+        if self.only_estimates:
             return
-        gradient = self._ascent.astype(np.float32)
+        gradient = self.ascent.astype(np.float32)
         direction = conjugate_gradient(
             lambda v: old.fisher_product(v) + self.damping * v, gradient, self.iterations
         )
@@ -52,12 +100,12 @@ class NaturalPolicyGradient(SurrogateMethod):
         max_kl = self.max_kl * self._confidence(steps)
         move = direction.astype(float) * np.sqrt(2 * max_kl / curvature)
         for _ in range(_BACKTRACKS):
-            new = self._decide(self._mean + move, steps.inputs)
+            new = self._decide(self.mean + move, steps.inputs)
             weights = new.importance_weights(steps.actions, old_log_prob)
             if old.kl(new) <= max_kl and (weights - 1) @ advantages > 0:
-                self._mean = self._mean + move
+                self.mean = self.mean + move
                 return
-            move *= 0.8
+            move *= _SHRINK
 
 
 def conjugate_gradient(

@@ -1,15 +1,22 @@
 """What the policy-gradient methods share: every candidate is the current policy."""
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+from typing_extensions import Unpack
 
+from asktell.core.algorithm import Setup, Summary
+from asktell.core.generation import Generation
+from asktell.core.options import SPACE_OPTIONS, RunOptions
 from asktell.core.trajectory import Trajectory
-from asktell.errors import check_count, check_number
-from asktell.methods.gradient import GradientMethod
+from asktell.errors import check_count, check_memory, check_number
+from asktell.methods.gradient import GradientAlgorithm, GradientMethod
 from asktell.policies import Policy
 from asktell.policies.policy import Decisions
+from asktell.spaces.space import Space
+from asktell.steps import StepRule
 from asktell.threads import one_thread
 
 from .advantages import Steps
@@ -18,62 +25,114 @@ from .critic import Critic
 _STEPS_A_GENERATION = 1000
 _SHARE_OF_RUN = 0.015
 _FEWEST_EPISODES, _MOST_EPISODES = 2, 1000
+_BYTES_AN_EPISODE = 1000  # at the very least
 
 
 class PolicyGradient(GradientMethod):
-    """A subclass supplies `_learn_from(steps)`.
+    """A method whose every candidate is the current policy.
 
-    Without `episodes`, each generation has as many as should add up to 1,000 steps, or to 1.5 %
-    of the steps so far if that is more: late progress needs more precise gradients.
+    Args:
+        policy: How parameters turn observations into actions, such as `task.policy`.
+        x0: The first parameters; by default `policy.x0`.
+        episodes: A generation. `None` takes as many as should add up to 1,000 steps, or to 1.5 %
+            of the steps so far if that is more.
+        gamma: The discount.
+        gae_lambda: For generalized advantage estimation; below 1 it trades bias for variance.
     """
 
-    _needs_trajectories = True
-    _proposes_mean = True
-    _seed_group = 1
+    learns_from_episodes = True
+    _algorithm: "PolicyAscent"
 
-    def __init__(
-        self,
-        policy: Policy,
-        *,
-        x0: Any,
-        episodes: int | None,
-        gamma: float,
-        gae_lambda: float,
-        **options: Any,
-    ) -> None:
+    def __init__(self, policy: Policy, *, x0: Any = None, **options: Unpack[RunOptions]) -> None:
         if not isinstance(policy, Policy):
             raise TypeError(
                 f"{type(self).__name__} takes a policy first, such as task.policy or "
                 f"LinearPolicy(4, 2), and a start as x0=; got {type(policy).__name__}"
             )
-        for name in {"bounds", "sigma", "guesses", "warm_start"} & options.keys():
-            if options[name] is not None:
+        for name in SPACE_OPTIONS:
+            if options.get(name) is not None:
                 raise TypeError(
                     f"{type(self).__name__} explores by its actions: it takes no {name}"
                 )
-        super().__init__(policy.read_parameters(policy.x0 if x0 is None else x0), **options)
+        if not isinstance(x0, Space):
+            x0 = policy.read_parameters(policy.x0 if x0 is None else x0)
+        super().__init__(x0, **options)
         self.policy = policy
-        self.gamma = check_number("gamma", gamma, 0, 1)
-        self.gae_lambda = check_number("gae_lambda", gae_lambda, 0, 1)
+
+    def _use_ascent(
+        self,
+        make: Callable[..., "PolicyAscent"],
+        episodes: int | None,
+        gamma: float,
+        gae_lambda: float,
+        **options: Any,
+    ) -> None:
+        self._algorithm = self._use(
+            make,
+            policy=self.policy,
+            episodes=None if episodes is None else check_count("episodes", episodes),
+            gamma=check_number("gamma", gamma, 0, 1),
+            gae_lambda=check_number("gae_lambda", gae_lambda, 0, 1),
+            **options,
+        )
+
+    @property
+    def gamma(self) -> float:
+        """The discount."""
+        return self._algorithm.gamma
+
+    @property
+    def episodes(self) -> int:
+        """The size of the next generation. It can be set."""
+        return self._algorithm.episodes
+
+    @episodes.setter
+    def episodes(self, episodes: int) -> None:
+        self._algorithm.episodes = check_count("episodes", episodes)
+
+
+class PolicyAscent(GradientAlgorithm):
+    """A subclass supplies `_learn_from(steps)`.
+
+    Without `episodes`, generations grow with the run: late progress needs more precise gradients.
+    """
+
+    proposes_mean = True
+    seed_group = 1
+    _step: StepRule | None = None
+
+    def __init__(
+        self, setup: Setup, *, policy: Policy, episodes: int | None, gamma: float, gae_lambda: float
+    ) -> None:
+        super().__init__(setup)
+        self.policy, self.gamma, self.gae_lambda = policy, gamma, gae_lambda
+        self.episodes = episodes or _FEWEST_EPISODES
+        check_memory(f"{self.episodes:,} episodes", _BYTES_AN_EPISODE * self.episodes)
         self._fixed_episodes = episodes is not None
-        self.episodes = _FEWEST_EPISODES if episodes is None else check_count("episodes", episodes)
         self._critic: Critic | None = None
         self._steps_seen = 0
 
-    def _propose(self) -> np.ndarray:
-        return self._sample(self.episodes)
+    def summary(self) -> Summary:
+        return Summary(self.mean, popsize=self.episodes, step=self._step)
 
-    def _sample(self, n: int) -> np.ndarray:
-        return np.broadcast_to(self._mean, (n, self._mean.size))
+    def resume(self, summary: Summary) -> None:
+        self.mean, self._step = summary.centre, summary.step
+        self.episodes = summary.popsize or self.episodes
 
-    def _check_trajectory(self, trajectory: Trajectory) -> None:
+    def propose(self) -> np.ndarray:
+        return self.sample(self.episodes, self.rng)
+
+    def sample(self, count: int, rng: np.random.Generator) -> np.ndarray:
+        return np.broadcast_to(self.mean, (count, self.mean.size))
+
+    def check_trajectory(self, trajectory: Trajectory) -> None:
         if len(trajectory) and _is_finite(trajectory):
             self.policy.model.read(trajectory.observations)
             self.policy.distribution.read(trajectory.actions)
 
     @one_thread
-    def _update(self, generation: Any) -> None:
-        usable = [e for e in generation.trajectories if e is not None and _is_finite(e)]
+    def update(self, generation: Generation) -> None:
+        usable = [e for e in generation.trajectories or () if e is not None and _is_finite(e)]
         if not any(map(len, usable)):
             return
         steps = Steps(self.policy, usable)
@@ -90,43 +149,31 @@ class PolicyGradient(GradientMethod):
     def _critic_advantages(self, steps: Steps) -> np.ndarray:
         """GAE from the critic as earlier generations left it; then it learns from this one."""
         if self._critic is None:
-            model, seed = self.policy.model.value_model(steps.inputs), self._rng.integers(2**63)
+            model, seed = self.policy.model.value_model(steps.inputs), self.rng.integers(2**63)
             self._critic = Critic(model, self.gamma, self.gae_lambda, int(seed))
         advantages, _ = self._critic.advantages(steps)
-        self._critic.fit(steps, self._rng)
+        self._critic.fit(steps, self.rng)
         return advantages
 
 
-class SurrogateMethod(PolicyGradient):
+class SurrogateAscent(PolicyAscent):
     """Improves the surrogate `mean(importance weight * advantage)`, in single precision.
 
     Advantages are standardized, so the unit of reward does not matter. `entropy` adds that
     multiple of the policy's entropy to the surrogate, which delays commitment to one action.
     """
 
-    def __init__(
-        self,
-        policy: Policy,
-        *,
-        x0: Any = None,
-        episodes: int | None = None,
-        gamma: float = 0.995,
-        gae_lambda: float = 0.85,
-        entropy: float = 0.02,
-        **options: Any,
-    ) -> None:
-        super().__init__(
-            policy, x0=x0, episodes=episodes, gamma=gamma, gae_lambda=gae_lambda, **options
-        )
-        self.entropy = check_number("entropy", entropy, 0, 1e6)
+    def __init__(self, setup: Setup, *, entropy: float, **options: Any) -> None:
+        super().__init__(setup, **options)
+        self._entropy = entropy
 
     def _learn_from(self, steps: Steps) -> None:
-        old = self._decide(self._mean, steps.inputs)
+        old = self._decide(self.mean, steps.inputs)
         log_prob = old.log_prob(steps.actions)
         advantages = self._critic_advantages(steps)
         advantages = (advantages - advantages.mean()) / (advantages.std() or 1.0)
-        advantages = (advantages - self.entropy * (log_prob - log_prob.mean())).astype(np.float32)
-        self._ascent = old.score(steps.actions, advantages / len(steps)).astype(float)
+        advantages = (advantages - self._entropy * (log_prob - log_prob.mean())).astype(np.float32)
+        self.ascent = old.score(steps.actions, advantages / len(steps)).astype(float)
         self._improve(steps, old, log_prob, advantages)
 
     def _confidence(self, steps: Steps) -> float:

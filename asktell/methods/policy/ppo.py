@@ -4,50 +4,100 @@ import math
 from typing import Any
 
 import numpy as np
+from typing_extensions import Unpack
 
-from asktell.errors import check_count, check_positive
+from asktell.core.algorithm import Setup
+from asktell.core.options import RunOptions
+from asktell.errors import check_count, check_number, check_positive
 from asktell.policies import Policy
 from asktell.policies.policy import Decisions
-from asktell.steps import Adam, StepRule, read_step
+from asktell.steps import Adam, Step, StepRule, read_step
 
 from .advantages import Steps
-from .policy_gradient import SurrogateMethod
+from .policy_gradient import PolicyGradient, SurrogateAscent
+
+_RATE = 0.07  # of the model's own, since a generation takes many steps
 
 
-class PPO(SurrogateMethod):
-    """Reuses each generation for `epochs` passes, with importance weights clipped at 1 ± `clip`."""
+class PPO(PolicyGradient):
+    """Proximal policy optimization: reuses each generation, with clipped importance weights.
+
+    Args:
+        entropy: The weight of the policy's entropy, beside advantages of deviation 1.
+        clip: Weights stop pulling beyond `1 ± clip`.
+        epochs: Passes over a generation.
+        minibatches: Steps in each pass.
+        step: A step rule, its name or an SGD rate, or `None` to only estimate. `"auto"` is Adam.
+
+    Examples:
+        >>> from asktell.adapters.rps import RockPaperScissors
+        >>> game = RockPaperScissors("cycle", rounds=20)
+        >>> opt = PPO(game.policy, episodes=16, budget=480, seed=0)
+        >>> while not opt.stop_reason:
+        ...     batch = opt.ask()
+        ...     opt.tell(batch, game(batch))
+        >>> game.expected_return(opt.result.x) > 10
+        True
+    """
 
     def __init__(
         self,
         policy: Policy,
         *,
+        x0: Any = None,
+        episodes: int | None = None,
+        gamma: float = 0.995,
+        gae_lambda: float = 0.85,
+        entropy: float = 0.02,
         clip: float = 0.2,
         epochs: int = 10,
         minibatches: int = 8,
-        step: StepRule | str | float | None = "auto",
+        step: Step = "auto",
+        **options: Unpack[RunOptions],
+    ) -> None:
+        super().__init__(policy, x0=x0, **options)
+        self._use_ascent(
+            ClippedAscent,
+            episodes,
+            gamma,
+            gae_lambda,
+            entropy=check_number("entropy", entropy, 0, 1e6),
+            clip=check_positive("clip", clip),
+            epochs=check_count("epochs", epochs),
+            minibatches=check_count("minibatches", minibatches),
+            step=Adam(_RATE * policy.model.rate) if step == "auto" else read_step(step),
+        )
+
+
+class ClippedAscent(SurrogateAscent):
+    def __init__(
+        self,
+        setup: Setup,
+        *,
+        clip: float,
+        epochs: int,
+        minibatches: int,
+        step: StepRule | None,
         **options: Any,
     ) -> None:
-        super().__init__(policy, **options)
-        self.clip = check_positive("clip", clip)
-        self.epochs = check_count("epochs", epochs)
-        self.minibatches = check_count("minibatches", minibatches)
-        self._step = Adam(0.07 * policy.model.rate) if step == "auto" else read_step(step)
+        super().__init__(setup, **options)
+        self.clip, self.epochs, self.minibatches, self._step = clip, epochs, minibatches, step
 
     def _improve(
         self, steps: Steps, old: Decisions, old_log_prob: np.ndarray, advantages: np.ndarray
     ) -> None:
         if self._step is None:
             return
-        x = self._mean.copy()
+        x = self.mean.copy()
         for _ in range(math.ceil(self.epochs * self._confidence(steps))):
-            order = self._rng.permutation(len(steps))
+            order = self.rng.permutation(len(steps))
             for chosen in np.array_split(order, min(self.minibatches, len(steps))):
                 new = self._decide(x, steps.inputs[chosen])
                 actions = steps.actions[chosen]
                 weights = new.importance_weights(actions, old_log_prob[chosen])
                 slopes = clipped_slopes(weights, advantages[chosen], self.clip)
                 x += self._step(new.score(actions, slopes / len(chosen)))
-        self._mean = x
+        self.mean = x
 
 
 def clipped_slopes(weights: np.ndarray, advantages: np.ndarray, clip: float) -> np.ndarray:

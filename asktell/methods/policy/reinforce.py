@@ -3,22 +3,40 @@
 from typing import Any
 
 import numpy as np
+from typing_extensions import Unpack
 
-from asktell.errors import check_choice
+from asktell.core.algorithm import Setup
+from asktell.core.options import RunOptions
+from asktell.errors import check_choice, check_flag
 from asktell.policies import Policy
 from asktell.policies.policy import Decisions
-from asktell.steps import Adam, StepRule, read_step
+from asktell.steps import Adam, Step, StepRule, read_step
 
 from .advantages import Steps
-from .policy_gradient import PolicyGradient
+from .policy_gradient import PolicyAscent, PolicyGradient
+
+_ONLINE_RATE = 0.02  # of the usual rate, since an episode takes many steps
 
 
 class Reinforce(PolicyGradient):
-    """Follows an unbiased estimate of the gradient of `E[sum(gamma**t * reward[t])]`.
+    """REINFORCE: follows an unbiased estimate of the gradient of `E[sum(gamma**t * reward[t])]`.
 
-    `baseline` is "leave-one-out", "value" (a critic fitted to earlier generations) or "none".
-    Two options trade bias for speed: `gae_lambda` below 1, and `online`, which steps once for
-    each time step.
+    Args:
+        gae_lambda: Below 1, generalized advantage estimation. It needs `baseline="value"`.
+        baseline: `"leave-one-out"`, `"value"` for a critic fitted to earlier generations, or
+            `"none"`.
+        online: Step once for each time step, as in the textbook. This is biased.
+        step: A step rule, its name or an SGD rate, or `None` to only estimate. `"auto"` is Adam.
+
+    Examples:
+        >>> from asktell.adapters.rps import RockPaperScissors
+        >>> game = RockPaperScissors("cycle", rounds=20)
+        >>> opt = Reinforce(game.policy, episodes=16, budget=480, seed=0)
+        >>> while not opt.stop_reason:
+        ...     batch = opt.ask()
+        ...     opt.tell(batch, game(batch))
+        >>> game.expected_return(opt.result.x) > 10
+        True
     """
 
     def __init__(
@@ -31,20 +49,26 @@ class Reinforce(PolicyGradient):
         baseline: str | None = "leave-one-out",
         gae_lambda: float = 1.0,
         online: bool = False,
-        step: StepRule | str | float | None = "auto",
-        **options: Any,
+        step: Step = "auto",
+        **options: Unpack[RunOptions],
     ) -> None:
-        super().__init__(
-            policy, x0=x0, episodes=episodes, gamma=gamma, gae_lambda=gae_lambda, **options
-        )
-        self.baseline = check_choice(
-            "baseline", "none" if baseline is None else baseline, ["leave-one-out", "value", "none"]
-        )
-        if self.gae_lambda < 1 and self.baseline != "value":
+        super().__init__(policy, x0=x0, **options)
+        baseline = check_choice("baseline", baseline or "none", ["leave-one-out", "value", "none"])
+        online = check_flag("online", online)
+        rate = policy.model.rate * (_ONLINE_RATE if online else 1)
+        rule = Adam(rate) if step == "auto" else read_step(step)
+        own = {"baseline": baseline, "online": online, "step": rule}
+        self._use_ascent(ReinforceAscent, episodes, gamma, gae_lambda, **own)
+
+
+class ReinforceAscent(PolicyAscent):
+    def __init__(
+        self, setup: Setup, *, baseline: str, online: bool, step: StepRule | None, **options: Any
+    ) -> None:
+        super().__init__(setup, **options)
+        if self.gae_lambda < 1 and baseline != "value":
             raise ValueError('gae_lambda below 1 needs a value function: pass baseline="value"')
-        self.online = online
-        rate = policy.model.rate * (0.02 if online else 1)
-        self._step = Adam(rate) if step == "auto" else read_step(step)
+        self.baseline, self.online, self._step = baseline, online, step
 
     def _weights(self, steps: Steps) -> np.ndarray:
         """What each step's score is multiplied by."""
@@ -58,14 +82,14 @@ class Reinforce(PolicyGradient):
 
     def _learn_from(self, steps: Steps) -> None:
         weights = self._weights(steps)
-        decisions = Decisions(self.policy, self._mean, steps.inputs)
-        self._ascent = decisions.score(steps.actions, weights / steps.episodes)
+        decisions = Decisions(self.policy, self.mean, steps.inputs)
+        self.ascent = decisions.score(steps.actions, weights / steps.episodes)
         if self._step is None:
             return
         if not self.online:
-            self._mean = self._mean + self._step(self._ascent)
+            self.mean = self.mean + self._step(self.ascent)
             return
         for time in range(len(steps)):
             now = slice(time, time + 1)
-            decision = Decisions(self.policy, self._mean, steps.inputs[now])
-            self._mean = self._mean + self._step(decision.score(steps.actions[now], weights[now]))
+            decision = Decisions(self.policy, self.mean, steps.inputs[now])
+            self.mean = self.mean + self._step(decision.score(steps.actions[now], weights[now]))

@@ -7,19 +7,36 @@ import numpy as np
 from asktell.arrays import Array, namespace
 from asktell.storage import Savable
 
+_EQUAL_VALUES = 1e-14  # relative
+_RUNAWAY_SPREAD, _RUNAWAY_LOSS = 1e25, -1e100
+
+
+class Stall(Savable):
+    """Notices when a level has set no record for `patience` rounds and a fifth of all rounds."""
+
+    def __init__(self) -> None:
+        self._record = math.inf
+        self._rounds = self._record_at = 0
+
+    def has_stalled(self, level: float, patience: int) -> bool:
+        self._rounds += 1
+        if level < self._record:
+            self._record, self._record_at = level, self._rounds
+        return self._rounds - self._record_at > patience + self._rounds // 5
+
 
 class Convergence(Savable):
     """Watches the best and the median loss of each generation, `window` generations at a time."""
 
-    def __init__(self, dim: int, popsize: int, tolerance: float = 1e-14) -> None:
+    def __init__(self, sigma0: Array, popsize: int) -> None:
+        dim, self._sigma0 = len(sigma0), sigma0
+        # pycma's lengths of history for its tests of equal values and of stagnation.
         self.window = 10 + math.ceil(30 * min(dim, 100) / popsize)
         self._patience = 3 + math.ceil((100 + 100 * dim**1.5 / popsize) / self.window)
-        self._tolerance = tolerance
         self._best: list[float] = []
         self._median: list[float] = []
-        self._record = math.inf
+        self._stall = Stall()
         self.seen_difference = False
-        self._windows = self._record_at = 0
 
     def add(self, losses: np.ndarray, order: np.ndarray, tied: bool) -> bool:
         """Whether a window is full, so that `verdict` is due."""
@@ -31,18 +48,17 @@ class Convergence(Savable):
     def verdict(self, mean: Array, spread: Array, noisy: bool) -> str | None:
         best, median = self._best, [loss for loss in self._median if not math.isnan(loss)]
         self._best, self._median = [], []
-        self._windows += 1
         low, high = min(best), max(median + best)
-        if low == high or high - low <= self._tolerance * abs(low) < math.inf:
+        if low == high or high - low <= _EQUAL_VALUES * abs(low) < math.inf:
             return "converged: the values no longer differ"
         precision = 10 * namespace(mean).finfo(mean.dtype).eps
         if (spread <= precision * abs(mean)).all():
             return "converged: the steps are below the precision of x"
-        if float(spread.max()) > 1e25 * max(1.0, float(spread.min())) or low < -1e100:
+        growth = spread / self._sigma0
+        outruns_the_rest = float(growth.max()) > _RUNAWAY_SPREAD * max(1.0, float(growth.min()))
+        if outruns_the_rest or low < _RUNAWAY_LOSS:
             return "diverged: the objective seems to have no bound"
         typical = sorted(median or best)[len(median or best) // 2]
-        if typical < self._record:
-            self._record, self._record_at = typical, self._windows
-        if not noisy and self._windows - self._record_at > self._patience + self._windows // 5:
+        if self._stall.has_stalled(typical, self._patience) and not noisy:
             return "stalled: the values no longer improve"
         return None

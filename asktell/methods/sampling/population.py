@@ -2,19 +2,12 @@
 
 import math
 from collections.abc import Iterator
-from typing import Any
-
-import numpy as np
 
 from asktell import arrays
 from asktell.arrays import Array
-from asktell.core.batch import Recipe
-from asktell.core.ledger import Generation
-from asktell.core.optimizer import Optimizer
+from asktell.core.generation import Recipe
+from asktell.storage import Record
 from asktell.threads import one_thread
-
-from .convergence import Convergence
-from .ranking import least_spread
 
 _BLOCK_NUMBERS = {"cpu": 2**19, "accelerator": 2**25}  # the latter hides the cost of a launch
 _LARGEST_ORTHOGONAL_SET = 64  # orthogonalizing costs its square
@@ -42,6 +35,10 @@ class Population(Recipe):
         affordable = min(_LARGEST_ORTHOGONAL_SET, max(1, _BLOCK_NUMBERS["cpu"] // len(mean)))
         self.set_size = min(len(mean), affordable) if orthogonal else 1
         self._block_size = most - most % self.set_size
+
+    def to_record(self) -> Record:
+        draw = {"mean": self.mean, "sigma": self.sigma, "size": self._size, "seed": self._seed}
+        return draw | {"antithetic": self.signs == 2, "orthogonal": self.set_size > 1}
 
     def __len__(self) -> int:
         return self._size
@@ -90,79 +87,10 @@ class Population(Recipe):
 def _orthogonalize(sets: Array) -> None:
     """Gram-Schmidt within each set. Rows keep their own lengths, so each is still N(0, I)."""
     xp = arrays.namespace(sets)
-    wide = xp.astype(sets, xp.float64, copy=False)
+    lacks_doubles = getattr(sets.device, "type", None) == "mps"  # Apple's GPUs
+    wide = xp.astype(sets.cpu() if lacks_doubles else sets, xp.float64, copy=False)
     gram = wide @ wide.mT
     lengths = xp.sqrt(xp.linalg.diagonal(gram))[..., None]
     ridge = 1e-12 * lengths * xp.eye(gram.shape[-1], dtype=gram.dtype, device=gram.device)
-    sets[...] = (lengths * xp.linalg.inv(xp.linalg.cholesky(gram + ridge))) @ wide
-
-
-class DiagonalGaussian(Optimizer):
-    """What `CEM` and `GaussianES` share: a mean, a spread for each coordinate, and streaming."""
-
-    _keeps_array_type = True
-    _learns_from_any = True
-    _first_popsize: int
-    antithetic = False
-    orthogonal = False
-
-    def _start(self, mean: Array, sigma: Array, growth: float) -> None:
-        self._mean, self._sigma = mean, sigma
-        self.popsize = int(self._first_popsize * growth)
-        self.popsize += self.antithetic and self.popsize % 2
-        self._watch = Convergence(len(mean), self.popsize)
-
-    @property
-    def sigma(self) -> Any:
-        """The present standard deviation of each variable."""
-        return self._space.gradient(self._sigma, self._mean, per_log=False)
-
-    def _propose(self) -> Population:
-        return self._sample(self.popsize)
-
-    def _sample(self, n: int) -> Population:
-        seed = int(self._rng.integers(2**62))
-        return Population(self._mean, self._sigma, n, seed, self.antithetic, self.orthogonal)
-
-    def _step_size(self) -> float:
-        return float(self._sigma.max())
-
-    def _moments(self, generation: Generation, weights: np.ndarray) -> tuple[Array, Array]:
-        """The sums of `weights[0] * noise` and of `weights[1] * (noise**2 - 1)`."""
-        points, total = generation.points, float(weights[1].sum())
-        if generation.foreign:
-            # A late point can lie any number of present deviations away.
-            noise = (points - self._mean) / self._sigma
-            blocks: Any = [(slice(None), arrays.namespace(noise).clip(noise, -3, 3))]
-        else:
-            blocks = points.blocks()
-            if points.signs == 2:
-                weights = weights[:, ::2] + weights[:, 1::2] * [[-1], [1]]
-        on_device = arrays.like(weights, self._mean)
-        first, second = 0 * self._mean, 0 * self._mean - total
-        for rows, noise in blocks:
-            if weights[0, rows].any():
-                first += _weighted_sum(on_device[0, rows], noise)
-            if weights[1, rows].any():
-                second += _weighted_sum(on_device[1, rows], noise * noise)
-        return first, second
-
-    def _set_sigma(self, sigma: Array) -> None:
-        """Within what the dtype can hold, the box can use and whole numbers need."""
-        xp, space = arrays.namespace(sigma), self._space
-        largest = float(xp.finfo(sigma.dtype).max) ** 0.4
-        sigma = xp.clip(sigma, 1 / largest, largest)
-        if space.bounded:
-            sigma = xp.minimum(sigma, xp.maximum((space.high - space.low) / 3, self._sigma0))
-        if space.discrete is not None:
-            sigma = xp.maximum(sigma, least_spread(space, self._mean, self.popsize))
-        self._sigma = sigma
-
-    def _check_progress(self, losses: np.ndarray, order: np.ndarray, tied: bool) -> None:
-        if self._watch.add(losses, order, tied):
-            self._converged = self._watch.verdict(self._mean, self._sigma, self.noisy)
-
-
-def _weighted_sum(weights: Array, rows: Array) -> Array:
-    # BLAS is several times slower than a plain product on a single long row.
-    return weights[0] * rows[0] if len(rows) == 1 else weights @ rows
+    orthogonal = (lengths * xp.linalg.inv(xp.linalg.cholesky(gram + ridge))) @ wide
+    sets[...] = arrays.like(orthogonal, sets)

@@ -3,42 +3,68 @@
 from typing import Any
 
 import numpy as np
+from typing_extensions import Unpack
 
-from asktell.core.ledger import Generation
+from asktell.core.algorithm import Algorithm, Setup
+from asktell.core.generation import BestPoint, Generation
 from asktell.core.optimizer import Optimizer
-from asktell.errors import check_count
+from asktell.core.options import SharedOptions
+from asktell.errors import check_count, check_memory
 
 
-class BlindSearch(Optimizer):
+class RandomSearch(Optimizer):
+    """Uniform between two bounds; Gaussian around `x0` for a variable that lacks one.
+
+    Args:
+        popsize: The size of a batch.
+
+    Examples:
+        >>> batch = RandomSearch([0.5], bounds=(0, 1), popsize=100, seed=0).ask().stacked()
+        >>> bool(0 < batch.min() < 0.1 and 0.9 < batch.max() < 1)
+        True
+    """
+
+    def __init__(
+        self, x0: Any, sigma: Any = None, *, popsize: int = 32, **options: Unpack[SharedOptions]
+    ) -> None:
+        super().__init__(x0, sigma=sigma, **options)
+        self._use(RandomSampling, popsize=check_count("popsize", popsize))
+
+
+class BlindSampling(Algorithm):
     """A search whose candidates do not depend on results. It estimates the optimum by the best
     candidate; under noise that is a guess, whose value is then measured afresh.
     """
 
-    _reads_constraints = True
-    _best_rank = (np.inf, np.inf)
+    reads_constraints = True
 
-    def _update(self, generation: Generation) -> None:
-        i, excess = generation.best()
-        rank = (excess, float(generation.losses[i]))
-        if rank < self._best_rank:
-            self._best_rank, self._mean = rank, generation.points[i].copy()
+    def __init__(self, setup: Setup) -> None:
+        super().__init__(setup)
+        self._best = BestPoint(setup.mean)
+
+    def update(self, generation: Generation) -> str | None:
+        self.take_in(generation)
+        return None
+
+    def take_in(self, generation: Generation) -> None:
+        if self._best.see(generation):
+            self.mean = self._best.point
 
 
-class RandomSearch(BlindSearch):
-    """Uniform between two bounds; Gaussian around `x0` for a variable that lacks one."""
+class RandomSampling(BlindSampling):
+    def __init__(self, setup: Setup, *, popsize: int) -> None:
+        super().__init__(setup)
+        self._popsize = popsize
+        check_memory(f"a batch of {popsize:,}", 8 * 4 * popsize * (self.space.dim + 1))
 
-    def __init__(self, x0: Any, sigma: Any = None, *, popsize: int = 32, **options: Any) -> None:
-        super().__init__(x0, sigma=sigma, **options)
-        self.popsize = check_count("popsize", popsize)
+    def propose(self) -> np.ndarray:
+        return self.sample(self._popsize, self.rng)
 
-    def _propose(self) -> np.ndarray:
-        return self._sample(self.popsize)
-
-    def _sample(self, n: int) -> np.ndarray:
-        space = self._space
+    def sample(self, count: int, rng: np.random.Generator) -> np.ndarray:
+        space = self.space
         boxed = space.boxed
-        points = np.empty((n, space.dim))
-        points[:, boxed] = self._rng.uniform(space.low[boxed], space.high[boxed], (n, boxed.sum()))
-        noise = self._rng.standard_normal((n, space.dim - boxed.sum()))
-        points[:, ~boxed] = space.start[~boxed] + self._sigma0[~boxed] * noise
+        points = np.empty((count, space.dim))
+        points[:, boxed] = rng.uniform(space.low[boxed], space.high[boxed], (count, boxed.sum()))
+        noise = rng.standard_normal((count, space.dim - boxed.sum()))
+        points[:, ~boxed] = space.start[~boxed] + self.sigma0[~boxed] * noise
         return points

@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+from asktell.arrays import Array, namespace
 from asktell.spaces.space import Space
 
 
@@ -28,3 +29,13 @@ def by_rank(losses: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.nda
 def least_spread(space: Space, mean: np.ndarray, popsize: int) -> np.ndarray:
     """The spread that keeps whole numbers and choices from freezing (Marty et al. 2024)."""
     return space.unit(mean) * min(0.25, max(0.17, popsize / (4 * space.dim)))
+
+
+def widest_spread(space: Space, sigma0: Array) -> Array:
+    """Beyond a third of the box, mirrored samples are just random."""
+    return namespace(sigma0).maximum((space.high - space.low) / 3, sigma0)
+
+
+def grown(popsize: int, growth: float) -> int:
+    """Rounded down, but not by an error of rounding."""
+    return int(popsize * growth + 1e-9)

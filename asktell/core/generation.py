@@ -1,0 +1,93 @@
+"""Points with their results, and the order in which results rank."""
+
+import math
+
+import numpy as np
+
+from asktell import arrays
+from asktell.arrays import Array
+from asktell.storage import Recordable, Savable
+
+from .trajectory import Trajectory
+
+Episodes = list[Trajectory | None]  # None where an evaluation failed
+
+
+class Recipe(Recordable):
+    """Points that are computed when a slice of them is read, and so need not fit in memory."""
+
+    def __len__(self) -> int:
+        raise NotImplementedError
+
+    def __getitem__(self, rows: slice) -> Array:
+        raise NotImplementedError
+
+
+Points = Array  # one point a row, or a `Recipe`
+
+
+class Generation(Savable):
+    """Points and their results, as an algorithm gets them.
+
+    Attributes:
+        points: One point a row.
+        losses: What to minimize; NaN where an evaluation failed.
+        constraints: A row for each point, at most 0 where met; `None` without constraints.
+        trajectories: The episodes, for algorithms that learn from them.
+        foreign: The points may come from earlier distributions, as in the asynchronous mode.
+    """
+
+    trajectories: Episodes | None = None
+    foreign = False
+
+    def __init__(
+        self, points: Points, losses: np.ndarray, constraints: np.ndarray | None = None
+    ) -> None:
+        self.points, self.losses, self.constraints = points, losses, constraints
+
+    @property
+    def all_failed(self) -> bool:
+        return math.isnan(self.losses[0]) and bool(np.isnan(self.losses).all())
+
+    def part(self, start: int, stop: int) -> "Generation":
+        constraints = None if self.constraints is None else self.constraints[start:stop]
+        return Generation(self.points[start:stop], self.losses[start:stop], constraints)
+
+    def best(self) -> tuple[int, float]:
+        return best_of(self.losses, self.constraints)
+
+
+def violations(constraints: np.ndarray | None, count: int) -> np.ndarray:
+    """By how much each candidate breaks its constraints, summed."""
+    return np.zeros(count) if constraints is None else np.maximum(constraints, 0).sum(axis=1)
+
+
+def best_of(losses: np.ndarray, constraints: np.ndarray | None) -> tuple[int, float]:
+    """The best candidate's index and violation: feasible before infeasible, failures last."""
+    i = int(losses.argmin())  # a NaN, if there is one
+    if constraints is None and not math.isnan(losses[i]):
+        return i, 0.0
+    violation = violations(constraints, len(losses))
+    i = int(np.lexsort((losses, violation, np.isnan(losses)))[0])
+    return i, float(violation[i])
+
+
+class BestPoint(Savable):
+    """The best point so far. Its `rank` is its violation, then its loss."""
+
+    def __init__(self, point: Array) -> None:
+        self.point = point
+        self.rank = (math.inf, math.inf)
+
+    @property
+    def loss(self) -> float:
+        return self.rank[1]
+
+    def see(self, generation: Generation) -> bool:
+        """Whether `generation` holds a better point."""
+        i, violation = generation.best()
+        rank = (violation, generation.losses.item(i))
+        if not (rank < self.rank and rank[1] < math.inf):
+            return False
+        self.rank, self.point = rank, arrays.copy(generation.points[i : i + 1][0])
+        return True

@@ -1,0 +1,1 @@
+"""Finding noise, and giving a recommendation an honest value in spite of it."""

@@ -1,0 +1,79 @@
+"""Whether an objective that was not declared noisy is: a repeat of the best point tells."""
+
+import math
+
+import numpy as np
+
+from asktell.core.generation import Generation
+from asktell.core.tally import Verdict
+from asktell.storage import Savable
+
+_ROUNDING = 16 * np.finfo(float).eps  # sums taken in another order differ by about this
+_NEGLIGIBLE = 1e-9  # of the value, and of the progress made
+_SPACING = 2  # each routine test comes at this multiple of the evaluations at the last
+_EVALUATIONS_A_REPEAT, _MOST_ROUTINE_REPEATS = 150, 6
+_FINAL_REPEATS = 3  # if luck strikes half of the time, it lasts through one test in eight
+_MOST_RETRIES = 4  # after repeats that failed, which show nothing
+# Outcomes such as win, draw and loss often repeat by chance, so they are tested soon and hard.
+_FEW_VALUES = 3
+_FIRST_TEST_OF_FEW_VALUES = 10
+_REPEATS_OF_FEW_VALUES = (6, 24)
+
+
+def differs(value: np.ndarray | float, again: np.ndarray | float, progress: float) -> bool:
+    """Whether two results for one point differ by more than rounding.
+
+    On a large offset, noise that is tiny beside the value may still be large beside `progress`.
+    """
+    with np.errstate(invalid="ignore", over="ignore"):
+        gap, size = np.abs(np.subtract(value, again)), np.abs(value)
+        matters = gap > _NEGLIGIBLE * np.minimum(size, progress)
+        return bool((matters & (gap > _ROUNDING * size) & (gap < math.inf)).any())
+
+
+class NoiseTest(Savable):
+    """Plans and judges repeats of the best point."""
+
+    def __init__(self) -> None:
+        self.values: list[float] = []  # the distinct losses, until there are more than a few
+        self.has_few_values = True
+        self.last_at = 0  # evaluations when it last came to a conclusion
+        self._retries = 0
+
+    def see(self, losses: np.ndarray) -> None:
+        for loss in losses[np.isfinite(losses)].tolist():
+            if loss not in self.values:
+                self.values.append(loss)
+                if len(self.values) > _FEW_VALUES:
+                    self.has_few_values = False
+                    return
+
+    @property
+    def range_of_few_values(self) -> float:
+        return max(self.values) - min(self.values) if self.has_few_values and self.values else 0.0
+
+    def is_routine_due(self, evaluations: int, first: int) -> bool:
+        if self.has_few_values:
+            first = min(first, _FIRST_TEST_OF_FEW_VALUES)
+        return evaluations >= first and evaluations >= _SPACING * self.last_at
+
+    def repeats(self, evaluations: int, final: bool) -> int:
+        if self.has_few_values:
+            fewest, most = _REPEATS_OF_FEW_VALUES
+            return most if final else min(max(evaluations // 4, fewest), most)
+        routine = min(1 + evaluations // _EVALUATIONS_A_REPEAT, _MOST_ROUTINE_REPEATS)
+        return max(routine, _FINAL_REPEATS) if final else routine
+
+    def judge(self, best: Verdict, repeats: Generation, evaluations: int) -> bool | None:
+        """Whether `repeats` of `best` show noise; `None` if they must be tried again."""
+        usable = ~np.isnan(repeats.losses)
+        if not usable.any() and self._retries < _MOST_RETRIES:
+            self._retries += 1
+            return None
+        self.last_at, self._retries = evaluations, 0
+        progress = max(self.values, default=best.loss) - best.loss
+        if differs(best.loss, repeats.losses[usable], progress):
+            return True
+        if best.constraints is None or repeats.constraints is None:
+            return False
+        return differs(best.constraints, repeats.constraints[usable], math.inf)

@@ -1,0 +1,72 @@
+"""The options that methods share, made visible to editors, `help` and error messages."""
+
+import inspect
+import re
+from typing import Any, TypedDict
+
+import numpy as np
+
+from asktell.errors import unknown_name
+
+SPACE_OPTIONS = ("bounds", "sigma", "guesses", "warm_start")  # not for methods with a policy
+_ARGUMENTS = re.compile(r"^Args:\n((?:    .*\n?)+)", re.MULTILINE)
+_ARGUMENT = re.compile(r"^    (\w+): .*\n?(?:        .*\n?)*", re.MULTILINE)
+
+
+class RunOptions(TypedDict, total=False):
+    """The options of every method. `Optimizer` describes them."""
+
+    seed: int | np.random.Generator | None
+    budget: int | None
+    target: float | None
+    maximize: bool
+    noisy: bool
+    restarts: int | str | None
+    max_time: float | None
+    patience: int | None
+    asynchronous: bool
+
+
+class SharedOptions(RunOptions, total=False):
+    """Those of every method that takes `x0`, apart from `sigma`."""
+
+    bounds: Any
+    guesses: Any
+    warm_start: Any
+
+
+class SharedOptionsAndSigma(SharedOptions, total=False):
+    sigma: Any
+
+
+def inherit_options(cls: type, parent: type, refused: tuple[str, ...]) -> None:
+    """Spell out in the signature and docstring of `cls` what its `**options` pass to `parent`."""
+    init = vars(cls).get("__init__")
+    if init is not None:
+        signature = inspect.signature(init)
+        own = [p for p in signature.parameters.values() if p.kind is not p.VAR_KEYWORD]
+        passed_on = [
+            parameter
+            for name, parameter in inspect.signature(parent).parameters.items()
+            if parameter.kind is parameter.KEYWORD_ONLY
+            and name not in (*signature.parameters, *refused)
+        ]
+        init.__signature__ = signature.replace(parameters=own + passed_on)
+    if cls.__doc__:
+        described = _described_arguments(parent) | _described_arguments(cls)
+        names = [name for name in inspect.signature(cls).parameters if name in described]
+        section = "Args:\n" + "".join(described[name].rstrip() + "\n" for name in names)
+        text, found = _ARGUMENTS.subn(lambda _: section, inspect.cleandoc(cls.__doc__))
+        cls.__doc__ = text if found else f"{text}\n\n{section}"
+
+
+def _described_arguments(cls: type) -> dict[str, str]:
+    section = _ARGUMENTS.search(inspect.cleandoc(cls.__doc__ or ""))
+    return {entry[1]: entry[0] for entry in _ARGUMENT.finditer(section[1])} if section else {}
+
+
+def unknown_option(cls: type, name: str) -> TypeError:
+    signatures = [inspect.signature(base) for base in cls.__mro__ if "__init__" in vars(base)]
+    parameters = [p for signature in signatures for p in signature.parameters.values()]
+    valid = {p.name for p in parameters if p.kind is p.KEYWORD_ONLY}
+    return TypeError(f"{cls.__name__}: {unknown_name('option', name, valid)}")

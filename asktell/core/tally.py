@@ -1,0 +1,110 @@
+"""Counts, the best candidate seen, and a history that grows with the logarithm of the run."""
+
+import math
+
+import numpy as np
+
+from asktell import arrays
+from asktell.arrays import Array
+from asktell.storage import Record, Savable
+
+from .batch import Draw
+from .generation import best_of
+from .result import HISTORY_VARIABLES, Progress
+
+_HISTORY_SPACING = 1.02
+_Snapshot = tuple[int, float, float | None, Array]  # evaluations, loss, step size, row
+
+
+class Verdict(Savable):
+    """A row with its loss, by how much it breaks its constraints, and the loss's error."""
+
+    def __init__(
+        self,
+        row: Array,
+        loss: float,
+        violation: float = 0.0,
+        constraints: np.ndarray | None = None,
+        error: float | None = None,
+    ) -> None:
+        self.row, self.loss, self.error = row, loss, error
+        self.violation, self.constraints = violation, constraints
+
+    def to_record(self) -> Record:
+        return dict(vars(self))
+
+
+class Tally(Savable):
+    _transient = ("_shown",)
+    _shown: list[Progress] | None = None
+
+    def __init__(self, start: Array) -> None:
+        self.evaluations = 0
+        self.failures = 0
+        self.best = Verdict(start, math.nan)
+        self.improved_at = 0
+        self.next_log = 0.0
+        self._rank = (math.inf, math.inf, math.inf)
+        self._history: list[_Snapshot] = []
+
+    @property
+    def any_succeeded(self) -> bool:
+        return self.failures < self.evaluations
+
+    def add(
+        self, draw: Draw, start: int, losses: np.ndarray, constraints: np.ndarray | None
+    ) -> None:
+        """Count consecutive candidates of `draw`."""
+        self.evaluations += len(losses)
+        i, violation = int(losses.argmin()), 0.0
+        loss = losses.item(i)
+        if constraints is not None or loss != loss:  # the lowest is NaN if any is
+            self.failures += int(np.count_nonzero(np.isnan(losses)))
+            i, violation = best_of(losses, constraints)
+            loss = losses.item(i)
+        # The id settles ties, so that the order of telling does not.
+        rank = (violation, loss, draw.key + start + i)
+        if rank < self._rank and loss == loss:
+            if rank[:2] < self._rank[:2]:
+                self.improved_at = self.evaluations
+            self._rank = rank
+            row = draw.fresh_rows(start + i, start + i + 1)[0]
+            at_row = None if constraints is None else constraints[i].copy()
+            self.best = Verdict(row, loss, violation, at_row)
+
+    def log(self, now: Verdict, step_size: float | None) -> None:
+        self._history.append(self._snapshot(now, step_size))
+        self.next_log = self.evaluations * _HISTORY_SPACING
+
+    def _snapshot(self, now: Verdict, step_size: float | None) -> _Snapshot:
+        is_short = len(now.row) <= HISTORY_VARIABLES
+        row = now.row if is_short else arrays.copy(now.row[:HISTORY_VARIABLES])
+        return self.evaluations, now.loss, step_size, row
+
+    def _unlogged(self, now: Verdict, step_size: float | None) -> list[_Snapshot]:
+        logged_at = self._history[-1][0] if self._history else 0
+        return [self._snapshot(now, step_size)] if logged_at < self.evaluations else []
+
+    def progress(self, now: Verdict, step_size: float | None, sign: float) -> list[Progress]:
+        """The history up to `now`. Callbacks ask often, so old entries are converted once."""
+
+        def shown(snapshots: list[_Snapshot]) -> list[Progress]:
+            return [Progress(n, sign * loss, s, tuple(x.tolist())) for n, loss, s, x in snapshots]
+
+        self._shown = self._shown or []
+        self._shown += shown(self._history[len(self._shown) :])
+        return self._shown + shown(self._unlogged(now, step_size))
+
+    def to_record(self, now: Verdict, step_size: float | None) -> Record:
+        history = [list(row) for row in self.progress(now, step_size, sign=1)]
+        counts = {"evaluations": self.evaluations, "failures": self.failures}
+        best = {"best": self.best.to_record(), "improved_at": self.improved_at}
+        return {**counts, **best, "history": [[*row[:3], list(row[3])] for row in history]}
+
+    def restore(self, record: Record) -> None:
+        self.evaluations, self.failures = record["evaluations"], record["failures"]
+        self.best, self.improved_at = Verdict(**record["best"]), record["improved_at"]
+        if self.any_succeeded:
+            self._rank = (self.best.violation, self.best.loss, -1)
+        self._history = [(n, loss, size, np.array(x)) for n, loss, size, x in record["history"]]
+        self.next_log = self.evaluations + 1
