@@ -2,37 +2,57 @@
 
 import sys
 from collections.abc import Callable
-from functools import cache, wraps
-from typing import Any, TypeVar, cast
+from functools import wraps
+from typing import ParamSpec, TypeVar
 
-from threadpoolctl import ThreadpoolController
+from threadpoolctl import LibController, ThreadpoolController
 
-F = TypeVar("F", bound=Callable[..., Any])
+Arguments = ParamSpec("Arguments")
+Returned = TypeVar("Returned")
 
-
-@cache
-def _threaded_libraries(scipy_is_loaded: bool) -> list[Any]:
-    """Cached for each argument, because SciPy brings a BLAS of its own."""
-    libraries = ThreadpoolController().select(user_api="blas").lib_controllers
-    return [library for library in libraries if library.get_num_threads() > 1]
+# By whether SciPy, which brings a BLAS of its own, is loaded.
+_THREADED_LIBRARIES: dict[bool, list[LibController]] = {}
 
 
-def one_thread(function: F) -> F:
-    """Also makes rounding independent of the number of cores."""
+def _find_threaded_libraries(has_scipy: bool) -> list[LibController]:
+    found = ThreadpoolController().select(user_api="blas").lib_controllers
+    # One that is already known may be held at one thread just now.
+    known = {library.filepath for library in _THREADED_LIBRARIES.get(False, [])}
+    threaded = [each for each in found if each.filepath in known or each.get_num_threads() > 1]
+    return _THREADED_LIBRARIES.setdefault(has_scipy, threaded)
+
+
+def one_thread(function: Callable[Arguments, Returned]) -> Callable[Arguments, Returned]:
+    """Also makes rounding independent of the number of cores.
+
+    A call puts back only what it lowered itself. So calls that overlap in several threads never
+    take each other's limit for the user's setting, whether that is a process's or a thread's.
+    """
 
     @wraps(function)
-    def limited(*args: Any) -> Any:
+    def limited(*args: Arguments.args, **keywords: Arguments.kwargs) -> Returned:
         # Not threadpool_limits: describing every library on each call costs more than a generation.
-        libraries = _threaded_libraries("scipy.linalg" in sys.modules)
+        has_scipy = "scipy.linalg" in sys.modules
+        libraries = _THREADED_LIBRARIES.get(has_scipy)
+        if libraries is None:
+            libraries = _find_threaded_libraries(has_scipy)
         if not libraries:
-            return function(*args)
-        before = [(library, library.get_num_threads()) for library in libraries]
-        for library, _ in before:
-            library.set_num_threads(1)
+            return function(*args, **keywords)
+        lowered = [(each, count) for each in libraries if (count := each.get_num_threads()) > 1]
         try:
-            return function(*args)
+            for library, _ in lowered:
+                library.set_num_threads(1)
+            return function(*args, **keywords)
         finally:
-            for library, threads in before:
-                library.set_num_threads(threads)
+            _restore(lowered)
 
-    return cast(F, limited)
+    return limited
+
+
+def _restore(lowered: list[tuple[LibController, int]]) -> None:
+    for library, count in lowered:
+        library.set_num_threads(count)
+    for library, _ in lowered:
+        # In recent releases of threadpoolctl, a thread that has set OpenBLAS locks out all others.
+        if hasattr(library, "clear_controlling_thread"):
+            library.clear_controlling_thread()
