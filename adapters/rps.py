@@ -1,8 +1,7 @@
 """Rock-paper-scissors against a computer whose habits can be learned."""
 
-from typing import Any
-
 import numpy as np
+from numpy.typing import ArrayLike
 
 from asktell.core.trajectory import Trajectory
 from asktell.errors import check_choice, check_count
@@ -20,16 +19,37 @@ _MATRICES = {
     "biased": np.array([[0.6, 0.2, 0.2]] * 3),
 }
 OPPONENTS = (*_MATRICES, "counter")
+_SUM_TOLERANCE = 0.0101  # wide enough for thirds typed as 0.33
 
 
 class RockPaperScissors(PolicySource):
     """Games of `rounds` rounds, in which the agent sees the computer's previous move.
 
-    `opponent` is a name, or a matrix whose row `i` gives the chances of its move after move `i`.
+    `game(batch)` plays one game for each candidate.
+
+    Args:
+        opponent: "uniform", "constant", "cycle", "biased", "counter", or a matrix whose row `i`
+            gives the chances of its moves after its move `i`.
+        rounds: The rounds of one game.
+        seed: Seeds the games of plain arrays; a batch brings its own seeds.
+
+    Attributes:
+        policy: A table of nine parameters, for methods that learn from episodes.
+        x0: Its first parameters, for the other methods.
+
+    Examples:
+        >>> import asktell
+        >>> game = RockPaperScissors("cycle", rounds=10)
+        >>> opt = asktell.Reinforce(game.policy, budget=500, seed=0)
+        >>> while not opt.stop_reason:
+        ...     batch = opt.ask()
+        ...     opt.tell(batch, game(batch))
+        >>> game.expected_return(opt.result.x) > 9
+        True
     """
 
     def __init__(
-        self, opponent: Any = "cycle", rounds: int = 50, *, seed: int | None = None
+        self, opponent: str | ArrayLike = "cycle", rounds: int = 50, *, seed: int | None = None
     ) -> None:
         super().__init__(SoftmaxTable(3, 3), seed)
         self.rounds = check_count("rounds", rounds)
@@ -44,12 +64,26 @@ class RockPaperScissors(PolicySource):
             matrix = _MATRICES[opponent] if isinstance(opponent, str) else _read_matrix(opponent)
             self._opening, self._reply = matrix, np.broadcast_to(matrix[:, None], (3, 3, 3))
 
-    def probabilities(self, x: Any) -> np.ndarray:
-        """`[c, a]`: the chance that policy `x` plays `a` after the computer played `c`."""
+    def probabilities(self, x: ArrayLike) -> np.ndarray:
+        """How a policy replies.
+
+        Args:
+            x: Its parameters.
+
+        Returns:
+            At `[c, a]`, the chance that it plays `a` after the computer played `c`.
+        """
         return self.policy.probabilities(x, [0, 1, 2])
 
-    def expected_return(self, x: Any) -> float:
-        """The exact mean score of a game."""
+    def expected_return(self, x: ArrayLike) -> float:
+        """How well a policy plays.
+
+        Args:
+            x: Its parameters.
+
+        Returns:
+            The exact mean score of a game.
+        """
         plays, total = self.probabilities(x), 0.0
         ahead = self._opening / 3  # [c, m]: the computer's previous move and its coming one
         for _ in range(self.rounds):
@@ -58,7 +92,7 @@ class RockPaperScissors(PolicySource):
             ahead = np.einsum("ma,man->mn", joint, self._reply)
         return total
 
-    def _play(self, xs: np.ndarray, seeds: list[int], batch: Any) -> list[Trajectory]:
+    def _play(self, xs: np.ndarray, seeds: list[int], batch: object) -> list[Trajectory]:
         rngs = [make_generator(seed) for seed in seeds]
         distribution = self.policy.distribution
         noise = np.stack([distribution.noise(distribution.x0, rng, self.rounds) for rng in rngs], 1)
@@ -67,10 +101,9 @@ class RockPaperScissors(PolicySource):
         actions = np.empty_like(moves[1:])
         moves[0] = 3 * dice[-1, :, 0]
         logits_for = self.policy.model.population(xs)
-        limits, later_limits = (
-            self._opening.cumsum(-1)[moves[0], :2],
-            self._reply.cumsum(-1)[..., :2],
-        )
+        # The computer's move is the number of these cumulative chances that its die passes.
+        limits = self._opening.cumsum(-1)[moves[0], :2]
+        later_limits = self._reply.cumsum(-1)[..., :2]
         for now in range(self.rounds):
             actions[now] = distribution.mode(logits_for(moves[now]) + noise[now])
             moves[now + 1] = (dice[now] >= limits).sum(1)
@@ -79,7 +112,7 @@ class RockPaperScissors(PolicySource):
         return [Trajectory(*game) for game in zip(moves[:-1].T, actions.T, rewards.T)]
 
 
-def _read_matrix(opponent: Any) -> np.ndarray:
+def _read_matrix(opponent: ArrayLike) -> np.ndarray:
     problem = f"opponent must be a 3x3 matrix of probabilities or one of {', '.join(OPPONENTS)}"
     try:
         matrix = np.array(opponent, dtype=float)
@@ -88,8 +121,7 @@ def _read_matrix(opponent: Any) -> np.ndarray:
     if matrix.shape != (3, 3):
         raise ValueError(f"{problem}; got shape {matrix.shape}")
     for number, row in enumerate(matrix):
-        # Wide enough for thirds typed as 0.33.
-        if not ((row >= 0).all() and abs(row.sum() - 1) < 0.0101):
+        if not ((row >= 0).all() and abs(row.sum() - 1) < _SUM_TOLERANCE):
             raise ValueError(
                 f"row {number} of the opponent's matrix must be probabilities that sum to 1; "
                 f"got {row.tolist()}"

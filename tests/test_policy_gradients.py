@@ -10,7 +10,8 @@ import asktell
 from asktell import PPO, NaturalPolicyGradient, Reinforce, Trajectory
 from asktell.methods.policy.advantages import Steps
 from asktell.methods.policy.ppo import clipped_slopes
-from asktell.policies import SoftmaxTable
+from asktell.policies import Categorical, Policy, SoftmaxTable
+from asktell.policies.models import Table
 
 TABLE = SoftmaxTable(3, 3)
 every_method = pytest.mark.parametrize("method", [Reinforce, NaturalPolicyGradient, PPO])
@@ -151,3 +152,23 @@ def test_parameters_in_place_of_a_policy_are_explained():
 def test_ragged_trajectory_is_refused(parts):
     with pytest.raises(ValueError, match="trajectory"):
         Trajectory(*parts)
+
+
+class WithoutLastAction(Table):
+    def forward(self, x, inputs):
+        outputs, tape = super().forward(x, inputs)
+        return outputs + np.array([0, 0, -np.inf], outputs.dtype), tape
+
+    def tangent(self, tape, direction):
+        return super().forward(direction, tape)[0]
+
+
+@every_method
+def test_an_action_with_a_logit_of_minus_infinity_does_not_stop_learning(method):
+    policy = Policy(WithoutLastAction(1, 3), Categorical(3))
+    opt, rng = method(policy, episodes=16, seed=0), np.random.default_rng(0)
+    for _ in range(12):
+        batch = opt.ask()
+        actions = rng.choice(3, (len(batch), 1), p=policy.probabilities(opt.x, [0])[0])
+        opt.tell(batch, [Trajectory([0], action, action) for action in actions])
+    assert policy.probabilities(opt.x, [0])[0, 1] > 0.85

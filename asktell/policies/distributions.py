@@ -6,7 +6,6 @@ outputs followed by `own`. A sample is always `mode(outputs + noise)`.
 
 from collections.abc import Sequence
 from itertools import accumulate, pairwise
-from typing import Any
 
 import numpy as np
 
@@ -15,6 +14,8 @@ from asktell.storage import Record, Recordable
 
 
 class Distribution(Recordable):
+    """The base of `Categorical` and `Gaussian`: how a model's outputs become actions."""
+
     width: int  # outputs that the model must give
     x0: np.ndarray  # the start of `own`
 
@@ -44,7 +45,17 @@ class Distribution(Recordable):
 
 
 class Categorical(Distribution):
-    """A softmax over `choices` actions, or one for each entry of a list of such counts."""
+    """Discrete actions, drawn from a softmax. A logit of `-inf` rules its action out.
+
+    Args:
+        choices: The number of actions, or a list of such numbers for several at once.
+
+    Examples:
+        >>> from asktell.policies import LinearPolicy
+        >>> policy = LinearPolicy(1, Categorical([2, 3]))
+        >>> policy.act(policy.x0, [0.0])
+        array([0, 0])
+    """
 
     def __init__(self, choices: int | Sequence[int]) -> None:
         self.single = np.ndim(choices) == 0
@@ -96,12 +107,25 @@ class Categorical(Distribution):
         return product
 
     def kl(self, old: np.ndarray, new: np.ndarray) -> np.ndarray:
-        before = self.log_probabilities(old)
-        return (np.exp(before) * (before - self.log_probabilities(new))).sum(1)
+        before, after = self.log_probabilities(old), self.log_probabilities(new)
+        possible = before > -np.inf  # an action with a logit of -inf adds nothing
+        log_ratio = np.subtract(before, after, out=np.zeros_like(before), where=possible)
+        return (np.exp(before) * log_ratio).sum(1)
 
 
 class Gaussian(Distribution):
-    """`size` independent normal actions. Their log deviations are parameters, if `learn_std`."""
+    """Continuous actions, drawn independently around the model's outputs.
+
+    Args:
+        size: The numbers in an action.
+        std: Their first standard deviation.
+        learn_std: Whether their log deviations are the policy's last parameters.
+
+    Examples:
+        >>> from asktell.policies import LinearPolicy
+        >>> LinearPolicy(1, Gaussian(1, std=1.0)).x0
+        array([0., 0., 0.])
+    """
 
     def __init__(self, size: int, std: float = 0.6, learn_std: bool = True) -> None:
         self.width = check_count("size", size)
@@ -123,7 +147,7 @@ class Gaussian(Distribution):
     def read(self, actions: np.ndarray) -> np.ndarray:
         return as_rows("action", actions, self.width)
 
-    def _split(self, statistics: np.ndarray) -> tuple[np.ndarray, Any]:
+    def _split(self, statistics: np.ndarray) -> tuple[np.ndarray, np.ndarray | float]:
         log_std = statistics[:1, self.width :] if self.learn_std else self._log_std0
         return statistics[:, : self.width], log_std
 
@@ -158,7 +182,7 @@ def as_rows(kind: str, steps: np.ndarray, width: int) -> np.ndarray:
     return steps.reshape(len(steps), width)
 
 
-def as_indices(kind: str, rows: np.ndarray, counts: Any) -> np.ndarray:
+def as_indices(kind: str, rows: np.ndarray, counts: Sequence[int] | np.ndarray) -> np.ndarray:
     wrong = (rows < 0) | (rows >= counts) | (rows != np.floor(rows, dtype=float))
     if wrong.any():
         step, column = np.argwhere(wrong)[0]

@@ -14,15 +14,22 @@ from asktell.storage import Record, Recordable, make_generator
 
 from .distributions import as_indices, as_rows
 
+Layer = tuple[np.ndarray, np.ndarray]  # weights and bias
+Tape = Any  # whatever a model's `forward` keeps for its own `backward` and `tangent`
+
+_VALUE_LAYERS = (64, 64)
+
 
 class Model(Recordable):
+    """The base of a policy's differentiable part: from observations to logits or means."""
+
     size: int  # parameters
     rate: float  # how far a parameter can move in one step without upsetting the outputs
 
     def to_record(self) -> Record:
         raise TypeError("cannot save a policy whose model is code: loading a file never runs code")
 
-    def start(self, seed: Any, gain: float) -> np.ndarray:
+    def start(self, seed: int, gain: float) -> np.ndarray:
         """First parameters; `gain` scales the outputs."""
         raise NotImplementedError
 
@@ -30,15 +37,15 @@ class Model(Recordable):
         """Observations as checked inputs."""
         raise NotImplementedError
 
-    def forward(self, x: np.ndarray, inputs: np.ndarray) -> tuple[np.ndarray, Any]:
+    def forward(self, x: np.ndarray, inputs: np.ndarray) -> tuple[np.ndarray, Tape]:
         """One row of outputs an input, and a tape for `backward` and `tangent`."""
         raise NotImplementedError
 
-    def backward(self, tape: Any, weights: np.ndarray) -> np.ndarray:
+    def backward(self, tape: Tape, weights: np.ndarray) -> np.ndarray:
         """The gradient of `sum(weights * outputs)`."""
         raise NotImplementedError
 
-    def tangent(self, tape: Any, direction: np.ndarray) -> np.ndarray:
+    def tangent(self, tape: Tape, direction: np.ndarray) -> np.ndarray:
         """The derivative of the outputs along `direction`."""
         raise NotImplementedError
 
@@ -48,7 +55,7 @@ class Model(Recordable):
 
     def value_model(self, example: np.ndarray) -> "Model":
         """A model with one output for inputs like those in `example`."""
-        return Perceptron([example[0].size, 64, 64, 1])
+        return Perceptron([example[0].size, *_VALUE_LAYERS, 1])
 
 
 class Table(Model):
@@ -64,20 +71,20 @@ class Table(Model):
     def to_record(self) -> Record:
         return {"states": self.states, "width": self.width}
 
-    def start(self, seed: Any, gain: float) -> np.ndarray:
+    def start(self, seed: int, gain: float) -> np.ndarray:
         return np.zeros(self.size)
 
     def read(self, observations: np.ndarray) -> np.ndarray:
         rows = as_rows("observation", observations, 1)
         return as_indices("observation", rows, [self.states])[:, 0]
 
-    def forward(self, x: np.ndarray, inputs: np.ndarray) -> tuple[np.ndarray, Any]:
+    def forward(self, x: np.ndarray, inputs: np.ndarray) -> tuple[np.ndarray, Tape]:
         return x.reshape(self.width, self.states).T[inputs], inputs
 
-    def backward(self, tape: Any, weights: np.ndarray) -> np.ndarray:
+    def backward(self, tape: Tape, weights: np.ndarray) -> np.ndarray:
         return np.concatenate([np.bincount(tape, column, self.states) for column in weights.T])
 
-    def tangent(self, tape: Any, direction: np.ndarray) -> np.ndarray:
+    def tangent(self, tape: Tape, direction: np.ndarray) -> np.ndarray:
         return self.forward(direction, tape)[0]
 
     def population(self, xs: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
@@ -99,7 +106,7 @@ class Perceptron(Model):
     def to_record(self) -> Record:
         return {"widths": self.widths}
 
-    def _layers(self, x: np.ndarray) -> list[tuple[np.ndarray, np.ndarray]]:
+    def _layers(self, x: np.ndarray) -> list[Layer]:
         """Views of each layer's weights and bias; `x` may have a leading population axis."""
         layers, start = [], 0
         for fan_in, fan_out in pairwise(self.widths):
@@ -109,7 +116,7 @@ class Perceptron(Model):
             start = end
         return layers
 
-    def start(self, seed: Any, gain: float) -> np.ndarray:
+    def start(self, seed: int, gain: float) -> np.ndarray:
         x, rng = np.zeros(self.size), make_generator(seed)
         layers = self._layers(x)
         for weights, _ in layers:
@@ -121,7 +128,7 @@ class Perceptron(Model):
         return as_rows("observation", observations, self.widths[0])
 
     @staticmethod
-    def _activations(layers: list[Any], inputs: np.ndarray) -> list[np.ndarray]:
+    def _activations(layers: list[Layer], inputs: np.ndarray) -> list[np.ndarray]:
         activations = [inputs]
         for depth, (weights, bias) in enumerate(layers, 1):
             signal = activations[-1] @ weights
@@ -129,12 +136,12 @@ class Perceptron(Model):
             activations.append(np.tanh(signal, out=signal) if depth < len(layers) else signal)
         return activations
 
-    def forward(self, x: np.ndarray, inputs: np.ndarray) -> tuple[np.ndarray, Any]:
+    def forward(self, x: np.ndarray, inputs: np.ndarray) -> tuple[np.ndarray, Tape]:
         layers = self._layers(x)
         *activations, outputs = self._activations(layers, inputs.astype(x.dtype, copy=False))
         return outputs, (layers, activations)
 
-    def backward(self, tape: Any, weights: np.ndarray) -> np.ndarray:
+    def backward(self, tape: Tape, weights: np.ndarray) -> np.ndarray:
         layers, activations = tape
         signal = weights.astype(activations[0].dtype, copy=False)
         gradient = np.empty(self.size, signal.dtype)
@@ -147,7 +154,7 @@ class Perceptron(Model):
                 signal *= 1 - activations[depth] ** 2
         return gradient
 
-    def tangent(self, tape: Any, direction: np.ndarray) -> np.ndarray:
+    def tangent(self, tape: Tape, direction: np.ndarray) -> np.ndarray:
         layers, activations = tape
         (weights, bias), *deeper = self._layers(direction.astype(activations[0].dtype))
         change = activations[0] @ weights + bias

@@ -4,6 +4,9 @@ import numpy as np
 
 from asktell.storage import Record, Recordable
 
+_MOST_DEVIATIONS = 10  # that any value may lie from the mean, so that spikes do not swamp the rest
+_RELATIVE_ROUNDING, _ABSOLUTE_ROUNDING = 1e-9, 1e-12  # a smaller spread is no variation
+
 
 class Normalizer(Recordable):
     """Centres and scales the columns that `continuous` marks, and leaves the others alone."""
@@ -47,9 +50,10 @@ class Normalizer(Recordable):
 
     def refresh(self) -> None:
         std = np.sqrt(self._squares / max(self._count, 1))
-        std = np.maximum(std, self._reach / 10)  # so that rare spikes do not swamp the rest
+        std = np.maximum(std, self._reach / _MOST_DEVIATIONS)
         # A column that has not varied yet would be magnified without limit when it does.
-        varies = self.continuous & (std > 1e-9 * abs(self._mean)) & (std > 1e-12)
+        rounding = np.maximum(_RELATIVE_ROUNDING * abs(self._mean), _ABSOLUTE_ROUNDING)
+        varies = self.continuous & (std > rounding)
         # Zero is often a point of balance or symmetry, so it stays put while it is a typical value.
         self.shift = np.where(self.continuous, self._mean - np.clip(self._mean, -std, std), 0.0)
         self.scale = 1 / np.where(varies, std, 1.0)

@@ -1,20 +1,39 @@
 """A policy is a model and a distribution. It holds no parameters: candidates do."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from asktell.storage import Record, Recordable
 
 from .distributions import Categorical, Distribution
 from .models import Model, Perceptron, Table
 
+_LARGEST_LOG_WEIGHT = 30  # far from overflow in single precision, even in a sum
+
 
 class Policy(Recordable):
-    """Parameters are the model's, then the distribution's. `x0` is a neutral start.
+    """How a vector of parameters turns observations into actions.
 
-    `actions` is a number of discrete actions, a list of such numbers, or a `Gaussian`.
+    The parameters are the model's, then the distribution's. `SoftmaxTable`, `LinearPolicy` and
+    `MLPPolicy` are the usual ways to make one.
+
+    Args:
+        model: Maps observations to logits or means.
+        distribution: Turns those into actions.
+        seed: Draws the hidden layers of `x0`.
+
+    Attributes:
+        x0: A neutral start.
+
+    Examples:
+        >>> policy = SoftmaxTable(states=2, actions=2)
+        >>> x = [0.0, 5.0, 5.0, 0.0]
+        >>> policy.act(x, 0), policy.act(x, 1)
+        (1, 0)
+        >>> policy.log_prob(policy.x0, [0, 1], [1, 1]).round(3)
+        array([-0.693, -0.693])
     """
 
     def __init__(self, model: Model, distribution: Distribution, seed: int = 0) -> None:
@@ -32,8 +51,19 @@ class Policy(Recordable):
         policy.x0 = policy.read_parameters(record["x0"])
         return policy
 
-    def act(self, x: Any, observation: Any, rng: np.random.Generator | None = None) -> Any:
-        """An action drawn with `rng`; without one, the most likely action."""
+    def act(
+        self, x: ArrayLike, observation: ArrayLike, rng: np.random.Generator | None = None
+    ) -> int | np.ndarray:
+        """Choose an action.
+
+        Args:
+            x: The parameters.
+            observation: One observation.
+            rng: Draws the action. Without it, the most likely one is taken.
+
+        Returns:
+            A whole number for one discrete action, and otherwise an array.
+        """
         xs = self.read_parameters(x)
         inputs = self.model.read(np.asarray(observation)[None])
         outputs = self.model.population(xs[None, : self.model.size])(inputs)
@@ -42,28 +72,57 @@ class Policy(Recordable):
         action = self.distribution.mode(outputs)[0]
         return action if action.ndim else int(action)
 
-    def probabilities(self, x: Any, observations: Any) -> np.ndarray:
-        """One row of action probabilities an observation, for discrete actions."""
+    def probabilities(self, x: ArrayLike, observations: ArrayLike) -> np.ndarray:
+        """The chances of discrete actions.
+
+        Args:
+            x: The parameters.
+            observations: One for each row of the result.
+
+        Returns:
+            A row of probabilities for each observation.
+        """
         if not isinstance(self.distribution, Categorical):
             raise TypeError("only discrete actions have probabilities; use log_prob for a density")
         return np.exp(self.distribution.log_probabilities(self._at(x, observations).statistics))
 
-    def log_prob(self, x: Any, observations: Any, actions: Any) -> np.ndarray:
-        """`log pi(actions[t] | observations[t])` for each step."""
+    def log_prob(self, x: ArrayLike, observations: ArrayLike, actions: ArrayLike) -> np.ndarray:
+        """How likely some actions are.
+
+        Args:
+            x: The parameters.
+            observations: One a step.
+            actions: One a step.
+
+        Returns:
+            `log pi(actions[t] | observations[t])` for each step.
+        """
         return self._at(x, observations).log_prob(self.distribution.read(np.asarray(actions)))
 
-    def score(self, x: Any, observations: Any, actions: Any, weights: Any = 1.0) -> np.ndarray:
-        """The gradient of `sum(weights * log_prob(x, observations, actions))`."""
+    def score(
+        self, x: ArrayLike, observations: ArrayLike, actions: ArrayLike, weights: ArrayLike = 1.0
+    ) -> np.ndarray:
+        """The direction that makes some actions likelier.
+
+        Args:
+            x: The parameters.
+            observations: One a step.
+            actions: One a step.
+            weights: One a step, or one for all.
+
+        Returns:
+            The gradient of `sum(weights * log_prob(x, observations, actions))`.
+        """
         rows = self.distribution.read(np.asarray(actions))
         return self._at(x, observations).score(rows, np.broadcast_to(weights, len(rows)))
 
-    def read_parameters(self, x: Any) -> np.ndarray:
+    def read_parameters(self, x: ArrayLike) -> np.ndarray:
         vector = np.asarray(x, dtype=float).ravel()
         if vector.size != self.x0.size:
             raise ValueError(f"this policy has {self.x0.size} parameters; got {vector.size}")
         return vector
 
-    def _at(self, x: Any, observations: Any) -> "Decisions":
+    def _at(self, x: ArrayLike, observations: ArrayLike) -> "Decisions":
         return Decisions(self, self.read_parameters(x), self.model.read(np.asarray(observations)))
 
 
@@ -80,7 +139,7 @@ class Decisions:
 
     def importance_weights(self, actions: np.ndarray, old_log_prob: np.ndarray) -> np.ndarray:
         """How much likelier each action is here than where it was drawn; capped, to stay finite."""
-        return np.exp(np.minimum(self.log_prob(actions) - old_log_prob, 30))
+        return np.exp(np.minimum(self.log_prob(actions) - old_log_prob, _LARGEST_LOG_WEIGHT))
 
     def score(self, actions: np.ndarray, weights: np.ndarray) -> np.ndarray:
         return self._pull_back(
@@ -118,7 +177,17 @@ def read_distribution(actions: Actions) -> Distribution:
 
 
 class SoftmaxTable(Policy):
-    """`pi(a | s) = softmax(x.reshape(actions, states)[:, s])[a]`, for states 0 to `states - 1`."""
+    """`pi(a | s) = softmax(x.reshape(actions, states)[:, s])[a]`, for states 0 to `states - 1`.
+
+    Args:
+        states: The number of states.
+        actions: A number of discrete actions, a list of such numbers, or a `Gaussian`.
+
+    Examples:
+        >>> policy = SoftmaxTable(states=3, actions=2)
+        >>> policy.probabilities(policy.x0, [2])
+        array([[0.5, 0.5]])
+    """
 
     def __init__(self, states: int, actions: Actions) -> None:
         distribution = read_distribution(actions)
@@ -126,7 +195,18 @@ class SoftmaxTable(Policy):
 
 
 class MLPPolicy(Policy):
-    """A tanh network on `observations` numbers. `seed` draws the hidden layers of `x0`."""
+    """A tanh network. Each layer's parameters are an (inputs, outputs) matrix, then its biases.
+
+    Args:
+        observations: The numbers in an observation.
+        actions: A number of discrete actions, a list of such numbers, or a `Gaussian`.
+        hidden: The widths of the hidden layers.
+        seed: Draws the hidden layers of `x0`. Its last layer is zero.
+
+    Examples:
+        >>> MLPPolicy(observations=4, actions=2, hidden=8).x0.size
+        58
+    """
 
     def __init__(
         self,
@@ -141,7 +221,16 @@ class MLPPolicy(Policy):
 
 
 class LinearPolicy(MLPPolicy):
-    """Logits or means that are affine in `observations` numbers."""
+    """Affine logits or means. The parameters are an (inputs, outputs) matrix, then the biases.
+
+    Args:
+        observations: The numbers in an observation.
+        actions: A number of discrete actions, a list of such numbers, or a `Gaussian`.
+
+    Examples:
+        >>> LinearPolicy(observations=1, actions=2).act([-1.0, 1.0, 0.0, 0.0], [0.3])
+        1
+    """
 
     def __init__(self, observations: int, actions: Actions) -> None:
         super().__init__(observations, actions, hidden=())

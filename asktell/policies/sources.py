@@ -1,9 +1,11 @@
 """What every source of episodes has in common."""
 
-from typing import Any
+from typing import overload
 
 import numpy as np
+from numpy.typing import ArrayLike
 
+from asktell.core.batch import Batch
 from asktell.core.trajectory import Trajectory
 from asktell.storage import make_generator
 
@@ -21,19 +23,28 @@ class PolicySource:
     def x0(self) -> np.ndarray:
         return self.policy.x0.copy()
 
-    def __call__(self, batch: Any) -> Any:
-        """Trajectories for a `Batch` or for rows of parameters; for one vector, one trajectory.
+    @overload
+    def __call__(self, batch: Batch) -> list[Trajectory]: ...
+    @overload
+    def __call__(self, batch: ArrayLike) -> list[Trajectory] | Trajectory: ...
+    def __call__(self, batch: Batch | ArrayLike) -> list[Trajectory] | Trajectory:
+        """Play one episode for each candidate.
 
-        A batch brings its seeds. For plain arrays they come from the source's own `seed`.
+        Args:
+            batch: A `Batch`, which brings its seeds; or rows of parameters, or one vector, whose
+                seeds come from the source's own.
+
+        Returns:
+            A list of trajectories; for one vector, one trajectory.
         """
         xs = np.asarray(batch, dtype=float)
         if not len(xs):
             return []
-        if xs.ndim == 1:
-            return self(xs[None])[0]
-        self.policy.read_parameters(xs[0])
-        seeds = getattr(batch, "seeds", None) or self._rng.integers(2**31, size=len(xs)).tolist()
-        return self._play(xs.reshape(len(xs), -1), seeds, batch)
+        rows = xs[None] if xs.ndim == 1 else xs.reshape(len(xs), -1)
+        self.policy.read_parameters(rows[0])
+        seeds = getattr(batch, "seeds", None) or self._rng.integers(2**31, size=len(rows)).tolist()
+        episodes = self._play(rows, seeds, batch)
+        return episodes[0] if xs.ndim == 1 else episodes
 
-    def _play(self, xs: np.ndarray, seeds: list[int], batch: Any) -> list[Trajectory]:
+    def _play(self, xs: np.ndarray, seeds: list[int], batch: object) -> list[Trajectory]:
         raise NotImplementedError
