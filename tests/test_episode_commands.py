@@ -1,6 +1,7 @@
 """The commands train, play and rps."""
 
 import json
+import re
 import sys
 from pathlib import Path
 
@@ -8,9 +9,11 @@ import numpy as np
 import pytest
 from asktell.adapters.gymnasium import load_agent
 
+from asktell import CMAES
 from asktell.cli import main
 
 AGENT = str(Path(__file__).parent / "fixtures" / "cartpole.agent")
+PLOTS = ("png", "svg", "pdf")
 
 
 @pytest.fixture(autouse=True)
@@ -40,7 +43,9 @@ def test_train_then_play(run):
 
 def test_summary_says_when_the_target_was_missed(capsys):
     assert main(["train", "Acrobot-v1", "--steps", "2k", "--hidden", "8,8"]) == 0
-    assert "-100, not confirmed" in capsys.readouterr().out
+    summary = capsys.readouterr().out
+    assert "-100, not confirmed" in summary
+    assert re.search(r"[\d,]+ \([\d,]+ learning, [\d,]+ checking\)", summary)
     assert not list(Path().iterdir())
 
 
@@ -75,6 +80,39 @@ def test_video_has_a_frame_for_each_observation(run):
     pytest.importorskip("pygame")
     run("play", AGENT, "--video", "run.mp4", "--max-steps", "9")
     assert ffmpeg.count_frames_and_secs("run.mp4")[0] == 10
+
+
+@pytest.mark.parametrize(
+    "words",
+    [
+        ["train", "CartPole-v1", "--steps", "300", "--save", "mine.py"],
+        *(["train", "CartPole-v1", "--steps", "300", "--plot", f"mine.{end}"] for end in PLOTS),
+        ["play", AGENT, "--max-steps", "2", "--video", "mine.mp4"],
+    ],
+    ids=lambda words: words[-1],
+)
+def test_only_our_own_file_is_replaced(words, run, capsys):
+    for module in {"--plot": ["matplotlib"], "--video": ["imageio_ffmpeg", "pygame"]}.get(
+        words[-2], []
+    ):
+        pytest.importorskip(module)
+    file = Path(words[-1])
+    file.write_text("years of work")
+    assert main(words) == 1
+    assert "exists and is not" in capsys.readouterr().err
+    assert file.read_text() == "years of work"
+    file.unlink()
+    run(*words)
+    run(*words)
+
+
+def test_an_agent_is_not_saved_onto_a_checkpoint_or_an_optimizer(run):
+    run("train", "CartPole-v1", "--steps", "600", "--checkpoint", "run.db")
+    CMAES([1.0, 2.0]).save("search.zip")
+    for name in ("run.db", "search.zip"):
+        content = Path(name).read_bytes()
+        assert main(["train", "CartPole-v1", "--save", name]) == 1
+        assert Path(name).read_bytes() == content
 
 
 def test_render_plays_one_episode(run):

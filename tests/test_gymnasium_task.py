@@ -193,7 +193,7 @@ def test_vector_environments_give_the_same_episodes(kind, mode):
     vector = GymTask(lambda: kind([short_cartpole] * 3, copy=False, autoreset_mode=mode))
     batch = first_batch(plain)
     assert same(vector(batch), plain(batch))
-    assert (vector.max_steps, vector.threshold) == (20, 475)
+    assert (vector.max_steps, vector.threshold) == (20, None)
     vector.close()
 
 

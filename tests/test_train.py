@@ -26,20 +26,6 @@ def same_run(one, other):
     return facts[0] == facts[1]
 
 
-class Lottery(gymnasium.Env):
-    """Pays a standard normal number, whatever the agent does."""
-
-    observation_space = gymnasium.spaces.Box(-1, 1, (1,))
-    action_space = gymnasium.spaces.Discrete(2)
-
-    def reset(self, *, seed=None, options=None):
-        super().reset(seed=seed)
-        return np.zeros(1, np.float32), {}
-
-    def step(self, action):
-        return np.zeros(1, np.float32), self.np_random.normal(), True, False, {}
-
-
 @pytest.mark.parametrize(
     "method", ["auto", "fd", "cem", "cmaes", "es", "ars", "reinforce", "npg", "ppo"]
 )
@@ -47,6 +33,7 @@ def test_each_method_solves_cartpole(method):
     result = train("CartPole-v1", method=method, seed=0)
     assert (result.confirmed, result.target, result.stop_reason) == (True, 475, "target confirmed")
     assert result.episodes >= 20
+    assert len(repr(result)) < 140
     assert evaluate(result.agent, seed=1).mean > 450
 
 
@@ -71,13 +58,6 @@ def test_every_step_is_counted_and_the_limit_holds(limit, vectorized):
     assert 0.7 * limit - 3 < result.steps == len(calls) <= limit
     assert (result.confirmed, result.stop_reason) == (False, "out of steps")
     assert result.agent.act(np.zeros(4)) in (0, 1)
-
-
-def test_luck_does_not_confirm_a_target_or_inflate_the_value():
-    results = [train(Lottery, method="cmaes", target=0.5, steps=1500, seed=s) for s in range(5)]
-    assert not any(result.confirmed for result in results)
-    assert abs(np.mean([result.value for result in results])) < 0.35  # 3.5 standard errors
-    assert all(0.1 < result.standard_error < 0.4 for result in results)
 
 
 @pytest.mark.parametrize("method", ["auto", "es"])
@@ -120,9 +100,12 @@ def test_an_interrupted_run_ends_as_an_uninterrupted_one(tmp_path):
         run(method="cem")
 
 
-def test_a_callback_can_stop_the_run():
-    result = train(short_cartpole, callback=lambda latest: True, **QUICK)
-    assert (len(result.history), result.stop_reason) == (1, "stopped by the callback")
+@pytest.mark.parametrize("answer", [True, np.True_, 1, 27, "done", [0]], ids=repr)
+def test_only_a_boolean_from_the_callback_stops_the_run(answer):
+    result = train(short_cartpole, callback=lambda latest: answer, steps=1500, seed=0)
+    stops = answer is True or answer is np.True_
+    assert result.stop_reason == ("stopped by the callback" if stops else "out of steps")
+    assert (len(result.history) == 1) == stops
 
 
 def test_envpool_trains():

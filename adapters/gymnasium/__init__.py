@@ -1,8 +1,10 @@
 """Gymnasium environments: a source of trajectories, a training driver and saved agents."""
 
-from .agent import Agent, load_agent
-from .scoring import Score, evaluate
+from asktell.training.agent import Agent
+from asktell.training.result import TrainResult
+from asktell.training.scoring import Score
+
+from .api import evaluate, load_agent, train
 from .task import GymTask
-from .training import TrainResult, train
 
 __all__ = ["Agent", "GymTask", "Score", "TrainResult", "evaluate", "load_agent", "train"]

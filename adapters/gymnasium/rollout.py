@@ -1,110 +1,113 @@
 """Playing episodes: one policy call a time step for all of them."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any
+from typing import SupportsFloat
 
 import numpy as np
 
 from asktell.core.trajectory import Trajectory
-from asktell.policies import Policy
 from asktell.storage import make_generator
 from asktell.threads import one_thread
+from asktell.training.episodes import EpisodeJob
 
-from .agent import Interface
-from .lanes import Lanes
+from .copies import EnvCopies
 
 _NOISE_STEPS = 64  # action noise is drawn this far ahead
 
 
-@dataclass
-class Job:
-    """One episode for each seed. `xs` has a row for each, or one row for all."""
-
-    policy: Policy
-    interface: Interface
-    xs: np.ndarray
-    seeds: Sequence[int]
-    sample: bool
-    max_steps: int
-
-    def __post_init__(self) -> None:
-        if self.xs.strides[0] == 0:  # a broadcast row, which would be copied for each episode
-            self.xs = self.xs[:1]
-
-    def part(self, start: int, stop: int) -> "Job":
-        xs = self.xs if len(self.xs) == 1 else self.xs[start:stop]
-        return Job(
-            self.policy, self.interface, xs, self.seeds[start:stop], self.sample, self.max_steps
-        )
-
-
 @one_thread
-def play(lanes: Lanes, job: Job) -> list[Trajectory]:
+def play(copies: EnvCopies, job: EpisodeJob) -> list[Trajectory]:
     """The job's episodes, with observations not yet normalized.
 
     An episode depends on its parameters and its seed alone, never on which others are played.
     """
-    starts = range(0, len(job.seeds), lanes.width)
-    waves = (job.part(start, start + lanes.width) for start in starts)
-    return [episode for wave in waves for episode in _play_wave(lanes, wave)]
+    starts = range(0, len(job.seeds), copies.width)
+    parts = (job.part(start, start + copies.width) for start in starts)
+    return [episode for part in parts for episode in _play_together(copies, part)]
 
 
-def _play_wave(lanes: Lanes, job: Job) -> list[Trajectory]:
-    model, distribution = job.policy.model, job.policy.distribution
+def _play_together(copies: EnvCopies, job: EpisodeJob) -> list[Trajectory]:
     encode, decode = job.interface.observations.encode, job.interface.actions.decode
-    normalized, count = job.interface.normalized, len(job.seeds)
-    xs = np.broadcast_to(job.xs, (count, job.xs.shape[1]))
-    # A stream of its own: the environment's generator starts from the bare seed.
-    rngs = [make_generator([int(seed), 1]) for seed in job.seeds] if job.sample else []
-
-    running = list(range(count))
-    rows = encode(lanes.reset(job.seeds))
-    outputs_for = model.population(xs[:, : model.size])
-    played: list[int] = []
-    all_rows, all_actions, all_rewards = [], [], []
-    last_rows: dict[int, Any] = {}  # of the episodes that were cut short
+    actors, log = _Actors(job), _StepLog()
+    rows = encode(copies.reset(job.seeds))
     for time in range(job.max_steps):
-        outputs = outputs_for(normalized(rows))
-        if rngs:
-            if time % _NOISE_STEPS == 0:
-                own = xs[:, model.size :]
-                draws = [
-                    distribution.noise(own[lane], rngs[lane], _NOISE_STEPS) for lane in running
-                ]
-                noise = np.stack(draws, axis=1)
-            outputs += noise[time % _NOISE_STEPS]
-        actions = distribution.mode(outputs)
-        observations, rewards, ended = lanes.step(running, decode(actions))
-        played += running
-        all_rows.append(rows)
-        all_actions.append(actions)
-        all_rewards += rewards
+        running, actions = actors.running, actors.act(rows, time)
+        observations, rewards, ended = copies.step(running, decode(actions))
+        log.add(running, rows, actions, rewards)
         rows = encode(observations)
         if ended:
-            last_rows |= {running[at]: rows[at] for at in ended if not ended[at]}
+            log.last_rows |= {running[at]: rows[at] for at in ended if not ended[at]}
             kept = [at for at in range(len(running)) if at not in ended]
-            running, rows = [running[at] for at in kept], rows[kept]
-            if not running:
-                break
-            if rngs:
-                noise = noise[:, kept]
-            left = xs[: len(running)] if len(job.xs) == 1 else xs[running]
-            outputs_for = model.population(left[:, : model.size])
-    last_rows |= dict(zip(running, rows))
-
-    seen, chosen, paid = (
-        np.concatenate(all_rows),
-        np.concatenate(all_actions),
-        np.array(all_rewards),
-    )
-    by_lane = np.split(np.argsort(played, kind="stable"), np.cumsum(np.bincount(played))[:-1])
-    return [
-        _episode(seen[taken], chosen[taken], paid[taken], last_rows.get(lane))
-        for lane, taken in enumerate(by_lane)
-    ]
+            if not kept:
+                return log.episodes()
+            actors.keep(kept)
+            rows = rows[kept]
+    log.last_rows |= dict(zip(actors.running, rows))
+    return log.episodes()
 
 
-def _episode(rows: np.ndarray, actions: np.ndarray, rewards: np.ndarray, last: Any) -> Trajectory:
-    observations = rows if last is None else np.concatenate([rows, [last]])
-    return Trajectory(observations, actions, rewards, terminated=last is None)
+class _Actors:
+    """The policies of a job's episodes. `running` numbers those that have not ended."""
+
+    def __init__(self, job: EpisodeJob) -> None:
+        self._job, self._distribution = job, job.policy.distribution
+        xs = np.broadcast_to(job.xs, (len(job.seeds), job.xs.shape[1]))
+        self._weights, self._spreads = np.hsplit(xs, [job.policy.model.size])
+        self._outputs_for = job.policy.model.population(self._weights)
+        self.running = list(range(len(xs)))
+        # A stream of its own: the environment's generator starts from the bare seed.
+        sampled = job.seeds if job.sample_actions else ()
+        self._rngs = [make_generator([int(seed), 1]) for seed in sampled]
+
+    def act(self, rows: np.ndarray, time: int) -> np.ndarray:
+        outputs = self._outputs_for(self._job.interface.normalized(rows))
+        if self._rngs:
+            if time % _NOISE_STEPS == 0:
+                self._noise = np.stack([self._draw(number) for number in self.running], axis=1)
+            outputs += self._noise[time % _NOISE_STEPS]
+        return self._distribution.mode(outputs)
+
+    def _draw(self, number: int) -> np.ndarray:
+        return self._distribution.noise(self._spreads[number], self._rngs[number], _NOISE_STEPS)
+
+    def keep(self, positions: list[int]) -> None:
+        self.running = [self.running[at] for at in positions]
+        if self._rngs:
+            self._noise = self._noise[:, positions]
+        is_shared = len(self._job.xs) == 1  # a slice of a broadcast row is not copied
+        weights = self._weights[: len(positions)] if is_shared else self._weights[self.running]
+        self._outputs_for = self._job.policy.model.population(weights)
+
+
+class _StepLog:
+    """The steps of several episodes in the order of time, sorted into episodes at the end."""
+
+    def __init__(self) -> None:
+        self._numbers: list[int] = []
+        self._rows: list[np.ndarray] = []
+        self._actions: list[np.ndarray] = []
+        self._rewards: list[SupportsFloat] = []
+        self.last_rows: dict[int, np.ndarray] = {}  # of the episodes that were cut short
+
+    def add(
+        self,
+        numbers: list[int],
+        rows: np.ndarray,
+        actions: np.ndarray,
+        rewards: list[SupportsFloat],
+    ) -> None:
+        self._numbers += numbers
+        self._rows.append(rows)
+        self._actions.append(actions)
+        self._rewards += rewards
+
+    def episodes(self) -> list[Trajectory]:
+        rows, actions = np.concatenate(self._rows), np.concatenate(self._actions)
+        rewards = np.array(self._rewards)
+        order = np.argsort(self._numbers, kind="stable")
+        ends = np.cumsum(np.bincount(self._numbers))
+        episodes = []
+        for number, steps in enumerate(np.split(order, ends[:-1])):
+            last = self.last_rows.get(number)
+            seen = rows[steps] if last is None else np.concatenate([rows[steps], [last]])
+            episodes.append(Trajectory(seen, actions[steps], rewards[steps], last is None))
+        return episodes

@@ -1,33 +1,56 @@
-"""A Gymnasium environment as a source of trajectories."""
+"""A Gymnasium environment as a source of trajectories, for your own loop."""
 
 import copy
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from asktell.core.trajectory import Trajectory
+from asktell.errors import check_flag
 from asktell.policies import Policy
 from asktell.policies.models import Table
 from asktell.policies.sources import PolicySource
+from asktell.training.agent import Agent
+from asktell.training.episodes import EpisodeJob
 
-from .agent import Agent
-from .lanes import Source
-from .player import Player, make_policy
-from .rollout import Job
+from .source import Environment, GymSource
 
 
 class GymTask(PolicySource):
     """`task(batch)` plays one episode for each candidate.
 
-    `env` is an id, a function that makes an environment, or one `Env` or `VectorEnv`. The policy
-    is linear, a table for `Discrete` observations, a network with `hidden` layers, or `policy`.
     Trajectories hold what the policy saw and chose: normalized observations, unclipped actions.
+
+    Args:
+        env: An id, a function that makes an environment, or one `Env` or `VectorEnv`.
+        hidden: The policy's hidden layers. Without any it is linear, or for `Discrete`
+            observations a table.
+        policy: Your own policy, instead of `hidden`.
+        normalize: Whether to scale `Box` observations by their running statistics.
+        max_steps: Where episodes are cut. By default the time limit, or 10,000.
+        seed: Seeds the episodes of plain arrays; a batch brings its own seeds.
+
+    Attributes:
+        policy: The policy, for methods that learn from episodes.
+        x0: Its first parameters, for the other methods.
+        steps: The environment steps so far.
+        max_steps: Where episodes are cut.
+        threshold: The registered `reward_threshold`, if it applies to these episodes.
+
+    Examples:
+        >>> import asktell
+        >>> task = GymTask("CartPole-v1", max_steps=50)
+        >>> opt = asktell.CMAES(task.x0, sigma=1.0, seed=0)
+        >>> batch = opt.ask()
+        >>> opt.tell(batch, task(batch))
+        >>> task.agent(opt.x).act([0.0, 0.0, 0.1, 0.0]) in (0, 1)
+        True
     """
 
     def __init__(
         self,
-        env: Source,
+        env: Environment,
         hidden: int | Sequence[int] = (),
         *,
         policy: Policy | None = None,
@@ -37,31 +60,44 @@ class GymTask(PolicySource):
     ) -> None:
         if policy is not None and np.size(hidden):
             raise ValueError("give either hidden or policy, not both")
-        self._player = Player(env, max_steps)
+        self._source = GymSource(env, max_steps)
+        if self._source.makes_copies:  # with one environment, the statistics stay in your hands
+            self._source.refuse_running_statistics()
         as_index = isinstance(policy.model, Table) if policy else not np.size(hidden)
-        self._interface = self._player.interface(as_index, normalize)
-        super().__init__(policy or make_policy(self._interface, hidden), seed)
+        self._interface = self._source.interface(as_index, check_flag("normalize", normalize))
+        super().__init__(policy or self._interface.make_policy(hidden), seed)
         self._interface.check_policy(self.policy)
-        self.max_steps = self._player.max_steps
-        self.threshold = self._player.lanes.threshold
+        self.max_steps = self._source.max_steps
+        self.threshold = self._source.threshold
         self.steps = 0
         self._generation: int | None = None
 
-    def agent(self, x: Any) -> Agent:
-        """The agent with parameters `x` and today's observation statistics."""
-        x = self.policy.read_parameters(x).copy()
-        return Agent(self.policy, x, copy.deepcopy(self._interface))
+    def agent(self, x: ArrayLike, stochastic: bool = False) -> Agent:
+        """An agent with the observation statistics as they are now.
+
+        Args:
+            x: Its parameters.
+            stochastic: Whether it draws its actions, instead of taking the most likely.
+
+        Returns:
+            The agent, which later episodes do not change.
+        """
+        parameters = self.policy.read_parameters(x).copy()
+        return Agent(self.policy, parameters, copy.deepcopy(self._interface), stochastic)
 
     def close(self) -> None:
-        self._player.close()
+        """Close the environments that the task made."""
+        self._source.close()
 
-    def _play(self, xs: np.ndarray, seeds: list[int], batch: Any) -> list[Trajectory]:
+    def _play(self, xs: np.ndarray, seeds: list[int], batch: object) -> list[Trajectory]:
         generation = getattr(batch, "generation", None)
         if generation is not None and generation != self._generation:
             self._generation = generation
             self._interface.refresh()
         sample = getattr(batch, "sample_actions", True)
-        job = Job(self.policy, self._interface, xs, seeds, sample, self.max_steps)
-        episodes, steps = self._player(job)
-        self.steps += steps
-        return self._interface.absorb(episodes)
+        job = EpisodeJob(self.policy, self._interface, xs, seeds, sample, self.max_steps)
+        result = self._source(job)
+        self.steps += result.steps
+        if not result.threshold_holds:
+            self.threshold = None
+        return self._interface.absorb(result.episodes)

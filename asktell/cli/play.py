@@ -3,12 +3,18 @@
 import argparse
 import contextlib
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
 from asktell.errors import require
 
+from . import outputs
 from .common import Outcome, count
-from .train import ENV_HELP, check_outputs, describe_return, read_env
+from .train import ENV_HELP, describe_return, read_env
+
+if TYPE_CHECKING:
+    from collections.abc import Callable
+
+    from gymnasium import Env
 
 _VIDEO_TYPES = (".mp4", ".mov", ".mkv", ".avi")
 
@@ -26,24 +32,18 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> Outcome:
-    from asktell.adapters.gymnasium import evaluate, load_agent
-    from asktell.adapters.gymnasium.lanes import make_env
-    from asktell.adapters.gymnasium.scoring import own_env_id
+    from asktell.adapters.gymnasium.api import evaluate, load_agent, own_env_id
+    from asktell.training.scoring import SCORING_EPISODES
 
     agent = load_agent(args.file)
-    check_outputs(args.file, args.video)
-    env = read_env(args.env) if args.env else own_env_id(agent)
+    if args.video:
+        _check_video(args.video)
+    source = read_env(args.env) if args.env else own_env_id(agent)
     max_steps = args.max_steps or (None if args.env else agent.interface.max_steps)
-    shown = args.render or args.video
+    is_shown = args.render or args.video
+    episodes = args.episodes or (1 if is_shown else SCORING_EPISODES)
     with contextlib.ExitStack() as stack:
-        if shown:
-            mode = "human" if args.render else "rgb_array"
-            env = make_env(env, render_mode=mode) if isinstance(env, str) else env(render_mode=mode)
-            stack.callback(env.close)
-            if mode not in env.metadata["render_modes"]:
-                raise ValueError(f"this environment cannot render in the mode {mode!r}")
-            env = _filmed(env, args.video, stack) if args.video else env
-        episodes = args.episodes or (1 if shown else 20)
+        env = _shown(source, args.video, stack) if is_shown else source
         score = evaluate(agent, env, episodes=episodes, seed=args.seed, max_steps=max_steps)
     summary = "return " + describe_return(score.mean, score.standard_error, len(score.returns))
     data = {"value": score.mean, "standard_error": score.standard_error, "returns": score.returns}
@@ -51,19 +51,42 @@ def run(args: argparse.Namespace) -> Outcome:
     return Outcome(summary + (f"\nvideo  {args.video}" if args.video else ""), data)
 
 
-def _filmed(env: Any, path: str, stack: contextlib.ExitStack) -> Any:
+def _check_video(name: str) -> None:
+    if Path(name).suffix.lower() not in _VIDEO_TYPES:
+        raise ValueError(f"--video needs a name that ends in {', '.join(_VIDEO_TYPES)}")
+    outputs.check_output(name, "a video", outputs.is_video)
+
+
+def _shown(
+    source: "str | Callable[..., Env]", video: str | None, stack: contextlib.ExitStack
+) -> "Env":
+    """An environment that renders to `video`, or else in a window."""
+    from asktell.adapters.gymnasium.registry import make_env
+
+    mode = "rgb_array" if video else "human"
+    env = make_env(source, mode) if isinstance(source, str) else source(render_mode=mode)
+    stack.callback(env.close)
+    if mode not in env.metadata["render_modes"]:
+        raise ValueError(f"this environment cannot render in the mode {mode!r}")
+    return _filmed(env, outputs.output_path(video), stack) if video else env
+
+
+def _filmed(env: "Env", path: Path, stack: contextlib.ExitStack) -> "Env":
     """`env`, with a frame streamed to `path` at each observation."""
     from gymnasium.wrappers import TransformObservation
 
-    if Path(path).suffix.lower() not in _VIDEO_TYPES:
-        raise ValueError(f"--video needs a name that ends in {', '.join(_VIDEO_TYPES)}")
     require("imageio_ffmpeg", "video")
     require("pygame", "video")
-    options = {"format": "FFMPEG", "fps": env.metadata.get("render_fps", 30), "macro_block_size": 2}
-    writer = require("imageio.v2", "video").get_writer(Path(path).resolve(), **options)
+    writer = require("imageio.v2", "video").get_writer(
+        path,
+        format="FFMPEG",
+        fps=env.metadata.get("render_fps", 30),
+        macro_block_size=2,
+        output_params=["-metadata", f"comment={outputs.VIDEO_MARK}"],
+    )
     stack.enter_context(writer)
 
-    def film(observation: Any) -> Any:
+    def film(observation: object) -> object:
         writer.append_data(env.render())
         return observation
 

@@ -2,7 +2,8 @@
 
 import argparse
 from fractions import Fraction
-from typing import Any
+
+from asktell.methods import METHODS
 
 from .common import Outcome, add_method_options, count, words
 
@@ -18,7 +19,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="uniform, constant, cycle, biased, counter, or nine probabilities: of rock, scissors "
         f"and paper after each of its own moves in that order (default: {_MARKOV})",
     )
-    add("--method", default="reinforce", help="reinforce, npg, ppo, cmaes, cem, es or fd")
+    add("--method", default="reinforce", help=f"one of {', '.join(METHODS)}, ars")
     add("--rounds", type=count, default=50, help="of one game (default: 50)")
     add("--budget", "--games", type=count, default=3000, help="games to play (default: 3000)")
     add("--seed", type=int, help="makes the run repeatable")
@@ -53,7 +54,7 @@ def run(args: argparse.Namespace) -> Outcome:
     return Outcome("\n".join([f"{'':<17}{'chance of the reply':>30}", *lines]), data)
 
 
-def _read_opponent(text: str) -> Any:
+def _read_opponent(text: str) -> str | list[list[float]]:
     parts = words(text)
     if len(parts) == 1 and parts[0].isalpha():
         return parts[0]

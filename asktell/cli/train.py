@@ -4,23 +4,33 @@ import argparse
 import math
 import re
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
-from asktell.errors import require
+from asktell.methods import METHODS
 
+from . import outputs
 from .common import INTERRUPTED, Outcome, add_method_options, count, counts, load_object
+
+if TYPE_CHECKING:
+    from collections.abc import Callable
+
+    from gymnasium import Env
+    from matplotlib.figure import Figure
+
+    from asktell.training.result import TrainResult
 
 ENV_HELP = "a Gymnasium id, or module:function that makes an environment"
 _PASSED_ON = (
     *("method", "steps", "target", "seed", "hidden", "max_steps"),
-    *("workers", "checkpoint", "progress"),
+    *("workers", "checkpoint", "allow_changed_environment", "progress"),
 )
+_FORMATS_WITH_METADATA = (".png", ".svg", ".pdf", ".eps", ".ps")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("env", help=ENV_HELP)
-    add("--method", default="auto", help="auto, ppo, npg, reinforce, cmaes, cem, es, ars or fd")
+    add("--method", default="auto", help=f"one of {', '.join(METHODS)}, ars (default: auto)")
     add("--steps", type=count, help="environment steps at most (default: a million)")
     add("--target", type=float, help="the mean return to reach (default: the environment's own)")
     add("--hidden", type=_layers, help="the policy's hidden layers, such as 64,64, or none")
@@ -28,6 +38,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--seed", type=int, help="makes the run repeatable")
     add("--workers", type=int, help="local processes; -1 is one a core")
     add("--checkpoint", metavar="FILE", help="record the run, and go on with it if it exists")
+    add(
+        "--allow-changed-environment",
+        action="store_true",
+        help="go on from the checkpoint although the environment has changed",
+    )
     add("--save", "--out", metavar="FILE", help="write the agent, for asktell play")
     add(
         "--plot",
@@ -43,7 +58,7 @@ def _layers(text: str) -> list[int]:
     return [] if text.strip().lower() in ("none", "0") else counts(text)
 
 
-def read_env(text: str) -> Any:
+def read_env(text: str) -> "str | Callable[..., Env]":
     """An id as it is, or the factory that `text` refers to."""
     module, colon, name = text.strip().rpartition(":")
     if not colon:
@@ -53,21 +68,9 @@ def read_env(text: str) -> Any:
     return load_object(text)
 
 
-def check_outputs(*names: str | None) -> None:
-    """Refuse now what would otherwise fail, or overwrite something, after the work is done."""
-    paths = [Path(name).resolve() for name in names if name]
-    for path in paths:
-        if not path.parent.is_dir():
-            raise FileNotFoundError(f"cannot write {path}: there is no folder {path.parent}")
-        if path.is_dir():
-            raise IsADirectoryError(f"{path} is a folder; name a file")
-        if paths.count(path) > 1:
-            raise ValueError(f"{path} is named twice; give each file a name of its own")
-
-
 def describe_return(mean: float, standard_error: float, episodes: int) -> str:
     if not episodes:
-        return "unknown: too few steps for a whole episode"
+        return "unknown: no fresh episode was played to its end"
     error = f" +/- {standard_error:.3g}" if math.isfinite(standard_error) else ""
     return f"{mean:.5g}{error} over {episodes} fresh episode{'s' * (episodes > 1)}"
 
@@ -75,7 +78,9 @@ def describe_return(mean: float, standard_error: float, episodes: int) -> str:
 def run(args: argparse.Namespace) -> Outcome:
     from asktell.adapters.gymnasium import train
 
-    check_outputs(args.save, args.plot, args.checkpoint)
+    outputs.check_distinct(args.save, args.plot, args.checkpoint)
+    if args.save:
+        outputs.check_output(args.save, "an agent", outputs.is_agent)
     figure = _blank_figure(args.plot) if args.plot else None
     options = {name: getattr(args, name) for name in _PASSED_ON} | dict(args.option)
     status = 0
@@ -89,31 +94,45 @@ def run(args: argparse.Namespace) -> Outcome:
         result.agent.save(args.save)
     if figure:
         _draw(figure, result, args.env)
-        figure.savefig(args.plot, dpi=150)
+        _save_figure(figure, outputs.output_path(args.plot))
 
-    verdict = "confirmed" if result.confirmed else "not confirmed"
-    lines = [
-        ("return", describe_return(result.value, result.standard_error, result.episodes)),
-        ("target", "none" if result.target is None else f"{result.target:g}, {verdict}"),
-        ("method", result.method),
-        ("steps", f"{result.steps:,}"),
-        ("stopped", result.stop_reason),
-        ("agent", args.save or "not saved; pass --save FILE to keep it"),
-        *([("plot", args.plot)] if args.plot else []),
-    ]
     data = {name: item for name, item in vars(result).items() if name not in ("agent", "history")}
+    data |= {"stochastic": result.agent.stochastic}
     data |= {"env": args.env, "agent": args.save, "plot": args.plot}
-    return Outcome("\n".join(f"{name:<8} {text}" for name, text in lines), data, status)
+    return Outcome(_summary(result, args.save, args.plot), data, status)
 
 
-def _blank_figure(path: str) -> Any:
-    figure = require("matplotlib.figure", "plot").Figure(figsize=(7, 4), layout="constrained")
-    if Path(path).suffix[1:].lower() not in figure.canvas.get_supported_filetypes():
-        raise ValueError(f"--plot needs a name that ends in .png, .svg or .pdf; got {path!r}")
+def _summary(result: "TrainResult", agent_file: str | None, plot_file: str | None) -> str:
+    verdict = "confirmed" if result.confirmed else "not confirmed"
+    shares = f"{result.learning_steps:,} learning, {result.checking_steps:,} checking"
+    lines = {
+        "return": describe_return(result.value, result.standard_error, result.episodes),
+        "target": "none" if result.target is None else f"{result.target:g}, {verdict}",
+        "method": result.method + (", with sampled actions" if result.agent.stochastic else ""),
+        "steps": f"{result.steps:,} ({shares})",
+        "stopped": result.stop_reason,
+        "agent": agent_file or "not saved; pass --save FILE to keep it",
+        "plot": plot_file,
+    }
+    return "\n".join(f"{name:<8} {text}" for name, text in lines.items() if text)
+
+
+def _blank_figure(name: str) -> "Figure":
+    from asktell.plotting import new_figure
+
+    figure = new_figure(7, 4)
+    if Path(name).suffix[1:].lower() not in figure.canvas.get_supported_filetypes():
+        raise ValueError(f"--plot needs a name that ends in .png, .svg or .pdf; got {name!r}")
+    outputs.check_output(name, "a learning curve", outputs.is_plot)
     return figure
 
 
-def _draw(figure: Any, result: Any, title: str) -> None:
+def _save_figure(figure: "Figure", path: Path) -> None:
+    takes_mark = path.suffix.lower() in _FORMATS_WITH_METADATA
+    figure.savefig(path, dpi=150, metadata={"Creator": outputs.PLOT_MARK} if takes_mark else None)
+
+
+def _draw(figure: "Figure", result: "TrainResult", title: str) -> None:
     axes = figure.subplots()
     for method in dict.fromkeys(point.method for point in result.history):
         points = [(point.steps, point.value) for point in result.history if point.method == method]

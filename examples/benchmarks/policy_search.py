@@ -2,8 +2,9 @@
 
     OMP_NUM_THREADS=1 python examples/benchmarks/policy_search.py [ENV[=TARGET] ...] [--seeds N]
 
-Our steps and time include every check. A peer's time is its cached median steps (sb3_peers.py),
-checks excluded, over its step rate in this run. ">" marks a peer whose median run was capped.
+Our time includes every check; our steps are given apart for learning and checking. A peer's time
+is its cached median steps (sb3_peers.py), checks excluded, over its step rate in this run. ">"
+marks a peer whose median run was capped.
 """
 
 import argparse
@@ -14,15 +15,10 @@ import time
 import sb3_peers
 from asktell.adapters.gymnasium import evaluate, train
 
-# Steps at most, and how many times less CPU time than the best peer.
-GOALS = {
-    "CartPole-v1": (20_000, 2),
-    "Acrobot-v1": (40_000, 3),
-    "Pendulum-v1": (150_000, 3),
-    "LunarLander-v3": (280_000, 10),
-    "Swimmer-v5": (150_000, 5),
-    "Hopper-v5": (400_000, 2),
-}
+ENVIRONMENTS = [
+    *("CartPole-v1", "Acrobot-v1", "Pendulum-v1"),
+    *("LunarLander-v3", "Swimmer-v5", "Hopper-v5"),
+]
 
 
 def best_peer(name):
@@ -40,38 +36,39 @@ def best_peer(name):
 
 
 def measure(name, target, seeds, limit):
-    steps, seconds, fresh = [], [], []
+    steps, checking, seconds, fresh = [], [], [], []
     train(name, steps=1)  # imports are not timed, on either side
     for seed in seeds:
         start = time.process_time()
         result = train(name, target=target, steps=limit, seed=seed)
         seconds.append(time.process_time() - start)
-        steps.append(result.steps if result.confirmed else math.inf)
+        steps.append(result.learning_steps if result.confirmed else math.inf)
+        checking.append(result.checking_steps)
         fresh.append(evaluate(result.agent, episodes=10, seed=seed).mean)
-    most_steps, speed_up = GOALS.get(name, (math.nan, math.nan))
     peer_seconds, peer = best_peer(name)
     ours = statistics.median(seconds)
     cells = [
         f"{name}, {result.target}",
         f"{sum(map(math.isfinite, steps))} of {len(steps)}",
         f"{statistics.median(fresh):.4g}",
-        f"{statistics.median(steps):,.0f} ({most_steps:,})",
+        f"{statistics.median(steps):,.0f}",
+        f"{statistics.median(checking):,.0f}",
         f"{ours:.3g}",
         peer,
-        f"{peer_seconds / ours:.1f} ({speed_up})",
+        f"{peer_seconds / ours:.1f}",
     ]
-    print("| " + " | ".join(cells).replace(" (nan)", "").replace("nan", "-") + " |", flush=True)
+    print("| " + " | ".join(cells).replace("nan", "-") + " |", flush=True)
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser()
-    parser.add_argument("envs", nargs="*", default=list(GOALS))
+    parser.add_argument("envs", nargs="*", default=ENVIRONMENTS)
     parser.add_argument("--seeds", type=int, default=5)
     parser.add_argument("--steps", type=int, default=600_000)
     args = parser.parse_args()
     print(
-        "| Environment, return | Confirmed | Return afterwards | Steps (target) | CPU s "
-        "| Best peer (seeds) | Times less CPU (target) |\n" + "|---" * 7 + "|"
+        "| Environment, return | Confirmed | Return afterwards | Learning steps | Checking steps "
+        "| CPU s | Best peer (seeds) | Times less CPU |\n" + "|---" * 8 + "|"
     )
     for env in args.envs:
         name, _, target = env.partition("=")

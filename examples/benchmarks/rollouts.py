@@ -47,27 +47,25 @@ def training_rate(name, steps, clock=time.process_time, **options):
     return train(name, steps=steps, target=math.inf, seed=0, **options).steps / (clock() - start)
 
 
-def row(case, ours, other, against, target):
-    print(f"| {case} | {ours:,.0f} | {other}: {against:,.0f} | {ours / against:.2f} | {target} |")
+def row(case, ours, other, against):
+    print(f"| {case} | {ours:,.0f} | {other}: {against:,.0f} | {ours / against:.2f} |")
 
 
 def rollouts():
     for name in ("Acrobot-v1", "LunarLander-v3"):
         ours, bare = map(max, zip(*[(rollout_rate(name), bare_rate(name)) for _ in range(3)]))
-        row(f"{name}, rollouts", ours, "bare loop", bare, 0.75)
+        row(f"{name}, rollouts", ours, "bare loop", bare)
     name = "CartPole-v1"
     pairs = [(rollout_rate(name), sb3_peers.step_rate(name, "ars")) for _ in range(3)]
     ours, ars = map(max, zip(*pairs))
-    row(f"{name}, rollouts", ours, "SB3 ARS", ars, 10)
+    row(f"{name}, rollouts", ours, "SB3 ARS", ars)
 
 
 def learning():
     for name in ("CartPole-v1", "LunarLander-v3"):
         for method, peer in (("ppo", "ppo"), ("npg", "trpo")):
             ours = training_rate(name, 50_000, method=method)
-            row(
-                f"{name}, {method}", ours, f"SB3 {peer.upper()}", sb3_peers.step_rate(name, peer), 4
-            )
+            row(f"{name}, {method}", ours, f"SB3 {peer.upper()}", sb3_peers.step_rate(name, peer))
 
 
 def workers():
@@ -78,11 +76,11 @@ def workers():
             for n in (1, 2)
         )
         case = ", ".join(f"{name}={value}" for name, value in options.items())
-        row(f"Hopper-v5, two workers, {case}", two, "one worker", one, 1.7)
+        row(f"Hopper-v5, two workers, {case}", two, "one worker", one)
 
 
 if __name__ == "__main__":
     parts = {part.__name__: part for part in (rollouts, learning, workers)}
-    print("| Case | Steps a second | Against | Ratio | Target |\n|---|---|---|---|---|")
+    print("| Case | Steps a second | Against | Ratio |\n|---|---|---|---|")
     for chosen in sys.argv[1:] or parts:
         parts[chosen]()

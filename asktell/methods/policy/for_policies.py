@@ -1,37 +1,33 @@
 """Any method, by name, set up to search a policy's parameters."""
 
-from typing import Any
-
 from asktell.core.optimizer import Optimizer
-from asktell.methods import METHODS, method_class
+from asktell.methods import create, method_class, method_name
 from asktell.policies import Policy
 
-POLICY_GRADIENTS = ("reinforce", "npg", "ppo")
+_ARS = "ars"  # a setting of `GaussianES`, which has a name of its own here
 
 # Observations are normalized and actions scaled, so the same sizes suit every environment.
-_DEFAULTS: dict[str, dict[str, Any]] = {
+_DEFAULTS: dict[str, dict[str, object]] = {
     "cmaes": {"sigma": 1.0},
     "cem": {"sigma": 1.0},
     "es": {"sigma": 1.0},
     "random": {"sigma": 1.0},
-    "ars": {"sigma": 0.3, "shaping": "ars", "popsize": 16, "top": 4, "step": 0.1},
+    _ARS: {"sigma": 0.3, "shaping": "ars", "popsize": 16, "top": 4, "step": 0.1},
 }
 
 
-def method_name(typed: Any) -> str:
-    """The registry's name for a method, or "ars", which is a setting of `GaussianES`."""
-    if str(typed).strip().lower() == "ars":
-        return "ars"
-    class_name = method_class(typed).__name__
-    for name, path in METHODS.items():
-        if path.endswith(f".{class_name}"):
-            return name
-    raise ValueError(f"{class_name} is not in asktell.methods.METHODS")
+def policy_method_name(typed: str | type[Optimizer]) -> str:
+    """The registry's name for a method, or "ars"."""
+    return _ARS if str(typed).strip().lower() == _ARS else method_name(typed)
 
 
-def create_for_policy(method: str, policy: Policy, **options: Any) -> Optimizer:
-    name = method_name(method)
-    first = policy if name in POLICY_GRADIENTS else policy.x0
-    if name not in POLICY_GRADIENTS:
-        options = {"maximize": True, "noisy": True} | _DEFAULTS.get(name, {}) | options
-    return method_class("es" if name == "ars" else name)(first, **options)
+def optimizer_class(method: str) -> type[Optimizer]:
+    return method_class("es" if policy_method_name(method) == _ARS else method)
+
+
+def create_for_policy(method: str, policy: Policy, **options: object) -> Optimizer:
+    cls = optimizer_class(method)
+    if cls.learns_from_episodes:
+        return create(cls, policy, **options)
+    defaults = {"maximize": True, "noisy": True, **_DEFAULTS.get(policy_method_name(method), {})}
+    return create(cls, policy.x0, **defaults | options)

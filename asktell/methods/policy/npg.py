@@ -41,6 +41,8 @@ class NaturalPolicyGradient(PolicyGradient):
         True
     """
 
+    default_hidden = (32, 32)
+
     def __init__(
         self,
         policy: Policy,

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from typing_extensions import Unpack
@@ -41,6 +41,7 @@ class PolicyGradient(GradientMethod):
     """
 
     learns_from_episodes = True
+    default_hidden: ClassVar[tuple[int, ...]] = ()  # the layers of the policy that `train` makes
     _algorithm: "PolicyAscent"
 
     def __init__(self, policy: Policy, *, x0: Any = None, **options: Unpack[RunOptions]) -> None:

@@ -40,6 +40,8 @@ class PPO(PolicyGradient):
         True
     """
 
+    default_hidden = (32, 32)
+
     def __init__(
         self,
         policy: Policy,

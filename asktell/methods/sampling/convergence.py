@@ -18,11 +18,15 @@ class Stall(Savable):
         self._record = math.inf
         self._rounds = self._record_at = 0
 
-    def has_stalled(self, level: float, patience: int) -> bool:
+    def add(self, level: float, least_gain: float = 0.0) -> int:
+        """Returns the rounds since the last record, which a level must beat by `least_gain`."""
         self._rounds += 1
-        if level < self._record:
+        if level + least_gain < self._record:
             self._record, self._record_at = level, self._rounds
-        return self._rounds - self._record_at > patience + self._rounds // 5
+        return self._rounds - self._record_at
+
+    def has_stalled(self, level: float, patience: int) -> bool:
+        return self.add(level) > patience + self._rounds // 5
 
 
 class Convergence(Savable):

@@ -7,10 +7,10 @@ from typing import Any
 
 from asktell.storage.members import ArrayReader
 
-from . import optimizers, policies
+from . import optimizers, policies, training
 from .tree import TreeDecoder, convert
 
-__all__ = ["optimizers", "policies", "read"]  # importing a module registers its converters
+__all__ = ["optimizers", "policies", "read", "training"]  # importing one registers its converters
 
 
 def read(root: Any, arrays: ArrayReader) -> Any:

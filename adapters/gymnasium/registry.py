@@ -1,0 +1,88 @@
+"""Gymnasium's registry: ids as people type them, and what a registered threshold applies to."""
+
+import dataclasses
+import inspect
+from collections.abc import Callable
+
+import gymnasium
+from gymnasium.envs.registration import EnvSpec, load_env_creator
+from gymnasium.utils.env_checker import data_equivalence
+
+from asktell.errors import unknown_name
+
+# Arguments of `make` and `make_vec` that change no reward. The time limit is compared apart.
+_NEUTRAL_OPTIONS = {"render_mode", "num_envs", "vectorization_mode", "max_episode_steps"}
+
+
+def registered_name(typed: str) -> str:
+    """An id in its registered case; without a version, the newest."""
+    name = typed.strip()
+    if name in gymnasium.registry:
+        return name
+    alike = [
+        spec
+        for spec in gymnasium.registry.values()
+        if name.lower() in (spec.id.lower(), spec.id.lower().removesuffix(f"-v{spec.version}"))
+    ]
+    return max(alike, key=lambda spec: spec.version or 0).id if alike else name
+
+
+def make_env(name: str, render_mode: str | None = None) -> gymnasium.Env:
+    name = registered_name(name)
+    options: dict = {"render_mode": render_mode} if render_mode else {}
+    try:
+        return gymnasium.make(name, disable_env_checker=True, **options)
+    except gymnasium.error.DependencyNotInstalled as error:
+        raise ModuleNotFoundError(f"{name}: {error}") from error
+    except gymnasium.error.NameNotFound as error:
+        raise ValueError(unknown_name("environment", name, gymnasium.registry)) from error
+    except gymnasium.error.Error as error:
+        raise ValueError(f"cannot make the environment {name!r}: {error}") from error
+
+
+class RegisteredEnv:
+    """Makes the environment with an id, even in a process where nobody has registered it."""
+
+    def __init__(self, typed: str) -> None:
+        self.name = registered_name(typed)
+        self._spec = gymnasium.registry.get(self.name)
+        if self._spec and str(self._spec.entry_point).startswith("__main__:"):
+            # A worker's `__main__` lacks what the script defined under its guard.
+            self._spec = dataclasses.replace(self._spec, entry_point=_creator(self._spec))
+
+    def __call__(self) -> gymnasium.Env:
+        if self._spec is None or self._spec is gymnasium.registry.get(self.name):
+            return make_env(self.name)
+        return gymnasium.make(self._spec, disable_env_checker=True)
+
+
+def registered_spec(spec: EnvSpec) -> EnvSpec:
+    """The registry's entry for an environment that was made with `spec`."""
+    return gymnasium.registry.get(spec.id, spec)
+
+
+def has_registered_options(spec: EnvSpec) -> bool:
+    """Whether the environment was made with the arguments that it is registered with."""
+    registered = registered_spec(spec).kwargs
+    changed = {
+        name: value
+        for name, value in spec.kwargs.items()
+        if name not in _NEUTRAL_OPTIONS
+        and not _same(value, registered.get(name, inspect.Parameter))
+    }
+    if not changed:
+        return True
+    parameters = inspect.signature(_creator(spec)).parameters
+    return all(
+        name in parameters and name not in registered and _same(value, parameters[name].default)
+        for name, value in changed.items()
+    )
+
+
+def _same(one: object, other: object) -> bool:
+    return bool(data_equivalence(one, other, exact=True))
+
+
+def _creator(spec: EnvSpec) -> Callable[..., gymnasium.Env]:
+    entry_point = spec.entry_point or spec.vector_entry_point
+    return load_env_creator(entry_point) if isinstance(entry_point, str) else entry_point  # type: ignore[return-value]

@@ -1,0 +1,81 @@
+"""A Gymnasium environment as a source of episodes."""
+
+import os
+import threading
+from collections.abc import Callable
+
+from asktell.errors import check_count
+from asktell.policies.normalizer import Normalizer
+from asktell.training.agent import Interface
+from asktell.training.episodes import EpisodeJob, JobResult
+
+from .copies import AnyEnv, EnvCopies, open_copies
+from .registry import RegisteredEnv
+from .rollout import play
+from .spaces import action_layout, observation_layout
+
+Environment = str | Callable[[], AnyEnv] | AnyEnv
+
+DEFAULT_MAX_STEPS = 10_000  # an episode, where the environment declares no time limit
+
+
+class GymSource:
+    """An `EpisodeSource`. Each process and thread makes its own copies, and keeps them alive."""
+
+    def __init__(self, env: Environment, max_steps: int | None = None) -> None:
+        wanted = None if max_steps is None else check_count("max_steps", max_steps)
+        self._env = RegisteredEnv(env) if isinstance(env, str) else env
+        self._copies_by_owner: dict[tuple[int, int], EnvCopies] = {}
+        self.env_id = self._env.name if isinstance(self._env, RegisteredEnv) else None
+        self.makes_copies = callable(self._env)
+        copies = self._copies
+        limit = min(filter(None, [wanted, copies.time_limit]), default=None)
+        self.max_steps = limit or DEFAULT_MAX_STEPS
+        self.wave = copies.width if copies.steps_all else 1
+        registered = copies.threshold
+        self.threshold = registered.value if registered and registered.time_limit == limit else None
+
+    @property
+    def _copies(self) -> EnvCopies:
+        owner = os.getpid(), threading.get_ident()
+        if owner not in self._copies_by_owner:
+            self._copies_by_owner[owner] = open_copies(self._env)
+        return self._copies_by_owner[owner]
+
+    def __call__(self, job: EpisodeJob) -> JobResult:
+        copies = self._copies
+        idle_before = copies.idle_steps
+        episodes = play(copies, job)
+        steps = sum(map(len, episodes)) + copies.idle_steps - idle_before
+        return JobResult(episodes, steps, threshold_holds=not copies.rewards_changed)
+
+    def __getstate__(self) -> dict[str, object]:
+        return vars(self) | {"_copies_by_owner": {}}
+
+    def close(self) -> None:
+        while self._copies_by_owner:
+            self._copies_by_owner.popitem()[1].close()
+
+    def interface(self, as_index: bool, normalize: bool = True) -> Interface:
+        observations = observation_layout(self._copies.observation_space, as_index)
+        actions = action_layout(self._copies.action_space)
+        continuous = observations.continuous
+        normalizer = Normalizer(continuous) if normalize and continuous.any() else None
+        return Interface(observations, actions, normalizer, self.env_id, self.max_steps)
+
+    def settings(self) -> dict[str, object]:
+        """What a checkpoint knows the environment by."""
+        return {
+            "env": self.env_id or (self._env if self.makes_copies else str(self._env)),
+            "spaces": f"{self._copies.observation_space}, {self._copies.action_space}",
+            "max_steps": self.max_steps,
+        }
+
+    def refuse_running_statistics(self) -> None:
+        if self._copies.has_running_statistics:
+            raise ValueError(
+                "the environment normalizes observations with running statistics, as "
+                "NormalizeObservation does. They would be no part of the agent, which would then "
+                "act on other inputs than it learned from. Remove that wrapper: asktell normalizes "
+                "observations itself and saves the statistics with the agent"
+            )

@@ -1,0 +1,1 @@
+"""Training an agent on any source of episodes: the learners, their scoring and the loop."""

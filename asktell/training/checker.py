@@ -1,0 +1,113 @@
+"""Checks of agents during a run: the best so far, and whether it has confirmed the target."""
+
+from typing import NamedTuple
+
+from asktell.storage import Record, Recordable
+
+from .agent import Agent
+from .confirmation import TargetTest, risk_of_test
+from .episodes import StepBudget
+from .learner import Learner
+from .scoring import FEWEST_EPISODES, RecentReturns, Score, merit
+
+_EPISODES_FOR_A_NEW_BEST = 4  # one lucky episode proves little
+# Only this share of a failed test is charged, or it would hold up the next for long.
+_CHARGED_SHARE_OF_TESTS = 0.25
+_HELD_OUT_STEPS, _HELD_OUT_SHARE = 200, 0.05  # of the limit; the lesser, for each new best agent
+
+
+class _Allowance(NamedTuple):
+    """What a learner's checks may cost: a share of its steps, and some whole episodes more."""
+
+    share: float
+    episodes: int
+
+
+_USUAL = _Allowance(0.1, 3)
+_PROMISING = _Allowance(0.3, 20)  # some training episodes reach the target
+_ON_TARGET = _Allowance(0.5, 20)  # their mean does
+
+
+class Checker(Recordable):
+    """Keeps the `best` agent's score, and the target that it has `confirmed`, if any.
+
+    That score chose the agent, and so flatters it. `held_out` holds a few more of its episodes,
+    which decide nothing: a run that ends abruptly reports these. `tests` counts those begun.
+    """
+
+    def __init__(
+        self,
+        best: Score | None = None,
+        held_out: Score | None = None,
+        confirmed: float | None = None,
+        tests: int = 0,
+        recent: RecentReturns | None = None,
+    ) -> None:
+        self.best, self.held_out, self.confirmed, self.tests = best, held_out, confirmed, tests
+        self.recent = recent or RecentReturns()
+
+    def to_record(self) -> Record:
+        verdict = {"best": self.best, "held_out": self.held_out, "confirmed": self.confirmed}
+        return verdict | {"tests": self.tests, "recent": self.recent}
+
+    def confirms(self, target: float | None) -> bool:
+        return target is not None and self.confirmed is not None and self.confirmed >= target
+
+    def check(self, learner: Learner, target: float | None, budget: StepBudget) -> None:
+        """Check the learner's agents, as far as its allowance goes."""
+        if not _may_check(learner, target):
+            return
+        greedy = self._score(learner.agent(), learner, target, budget)
+        learner.note_greedy_return(greedy.mean)
+        if self.confirms(target):
+            return
+        if learner.may_sample_better:
+            self._score(learner.agent(stochastic=True), learner, target, budget)
+        elif learner.champion and learner.is_promising(target) and _may_check(learner, target):
+            self._score(learner.champion, learner, target, budget)
+
+    def _score(
+        self, agent: Agent, learner: Learner, target: float | None, budget: StepBudget
+    ) -> Score:
+        score, confirmed = Score(agent, learner.method), None
+        if target is None:
+            if score.extend(1, budget) and self._is_best(score):
+                score.extend(_EPISODES_FOR_A_NEW_BEST, budget)
+            learner.charged_steps += score.steps
+        elif self._test(score, learner, target, budget):
+            confirmed = target
+        if confirmed is not None or self._is_best(score):
+            held_out = _hold_out(score, budget)
+            learner.charged_steps += held_out.steps
+            self.best, self.held_out, self.confirmed = score, held_out, confirmed
+        return score
+
+    def _test(self, score: Score, learner: Learner, target: float, budget: StepBudget) -> bool:
+        test = TargetTest(score, target, risk_of_test(self.tests + 1), self.recent, budget)
+        is_likely = test.screen()
+        screening_steps = score.steps
+        learner.charged_steps += screening_steps
+        if not is_likely:
+            return False
+        self.tests += 1
+        is_confirmed = test.confirm()
+        learner.charged_steps += int(_CHARGED_SHARE_OF_TESTS * (score.steps - screening_steps))
+        return is_confirmed
+
+    def _is_best(self, score: Score) -> bool:
+        return self.best is None or merit(score) > merit(self.best)
+
+
+def _hold_out(score: Score, budget: StepBudget) -> Score:
+    steps = min(_HELD_OUT_STEPS, _HELD_OUT_SHARE * budget.limit)
+    held_out = Score(score.agent, score.method)
+    held_out.extend(max(int(steps / score.episode_steps), FEWEST_EPISODES), budget)
+    return held_out
+
+
+def _may_check(learner: Learner, target: float | None) -> bool:
+    allowance = _PROMISING if learner.is_promising(target) else _USUAL
+    if target is not None and learner.levels[-1] >= target:
+        allowance = _ON_TARGET
+    steps = allowance.share * learner.steps + allowance.episodes * learner.interface.max_steps
+    return learner.charged_steps <= steps

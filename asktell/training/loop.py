@@ -1,0 +1,196 @@
+"""The training loop: from a source of episodes to an agent."""
+
+import contextlib
+import os
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from concurrent.futures import Executor
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from asktell.errors import check_count, check_number
+from asktell.methods.policy.for_policies import policy_method_name
+from asktell.running.pool import Pool
+from asktell.storage.checkpoint import Checkpoint
+
+from .checker import Checker
+from .episodes import EpisodeRunner, EpisodeSource, StepBudget
+from .final_score import play_off, score_afresh
+from .portfolio import Portfolio, start_portfolio
+from .references import ReferenceEpisodes
+from .result import CurvePoint, TrainResult
+from .scoring import Score, cautious_error
+
+DEFAULT_STEPS = 1_000_000
+Callback = Callable[[CurvePoint], object]
+
+
+@dataclass
+class TrainingPlan:
+    """What to train, and for how long. The fields are `train`'s options, and are checked."""
+
+    method: str = "auto"
+    steps: int = DEFAULT_STEPS
+    target: float | None = None
+    seed: int | None = None
+    hidden: Sequence[int] | None = None
+    method_options: Mapping[str, object] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        self.method = policy_method_name(self.method)
+        self.steps = check_count("steps", self.steps)
+        if self.target is not None:
+            self.target = check_number("target", self.target)
+        if self.seed is not None:
+            self.seed = check_count("seed", self.seed, 0)
+        if "budget" in self.method_options:
+            raise ValueError("train is limited by steps, not by budget")
+
+
+@dataclass
+class CheckpointPlan:
+    """Where a run is recorded. `environment` holds the settings that identify its source."""
+
+    path: str | os.PathLike[str]
+    environment: Mapping[str, object]
+    allow_changed_environment: bool = False
+
+
+def train_on(
+    source: EpisodeSource,
+    plan: TrainingPlan,
+    *,
+    workers: int | None = None,
+    executor: Executor | None = None,
+    checkpoint: CheckpointPlan | None = None,
+    callback: Callback | None = None,
+    progress: bool = False,
+) -> TrainResult:
+    """Train until the target is confirmed, the steps run out or `callback` returns `True`."""
+    with contextlib.ExitStack() as stack:
+        pool = stack.enter_context(Pool(source, workers, executor))
+        runner = EpisodeRunner(source, pool.map, pool.workers)
+        portfolio = start_portfolio(
+            source, plan.method, plan.hidden, plan.seed, plan.method_options
+        )
+        callbacks: list[Callback] = []
+        if checkpoint:
+            file = stack.enter_context(_open_checkpoint(checkpoint, plan))
+            portfolio = _resume(file, checkpoint, source) or portfolio
+            runner.steps, runner.checking_steps = portfolio.steps, portfolio.checking_steps
+            runner.listeners.append(portfolio.references.add)
+            callbacks.append(lambda latest: file.save(portfolio, rows=[latest]))
+        runner.listeners.append(portfolio.checker.recent.add)
+        if progress:
+            callbacks.append(stack.enter_context(_progress_bar(runner.steps, plan.steps)))
+        if callback:
+            callbacks.append(callback)
+
+        try:
+            reason = _learn(portfolio, runner, plan, callbacks)
+            return _conclude(portfolio, runner, plan, reason)
+        except KeyboardInterrupt as interrupt:
+            result = _result(*_scored_so_far(portfolio), portfolio, runner, plan, "interrupted")
+            interrupt.result = result  # type: ignore[attr-defined]
+            raise
+
+
+def _learn(
+    portfolio: Portfolio, runner: EpisodeRunner, plan: TrainingPlan, callbacks: list[Callback]
+) -> str:
+    """Returns the reason for stopping, in case the target is not confirmed."""
+    while not portfolio.checker.confirms(runner.target(plan.target)):
+        if not portfolio.advance(runner, plan.target, plan.steps):
+            break
+        for callback in callbacks:
+            # Only a boolean stops the run: a logging call may well return a count.
+            answer = callback(portfolio.latest)
+            if isinstance(answer, bool | np.bool_) and answer:
+                return "stopped by the callback"
+    return "out of steps"
+
+
+def _conclude(
+    portfolio: Portfolio, runner: EpisodeRunner, plan: TrainingPlan, reason: str
+) -> TrainResult:
+    checker = portfolio.checker
+    budget = StepBudget(runner, portfolio.rng, plan.steps, plan.steps)
+    if checker.best and checker.confirms(runner.target(plan.target)):
+        chosen = checker.best
+    else:
+        chosen = play_off(portfolio.learners, checker, budget)
+    fresh = score_afresh(chosen, budget)
+    if not fresh.returns and checker.held_out and checker.held_out.returns:
+        chosen, fresh = _scored_so_far(portfolio)
+    return _result(chosen, fresh, portfolio, runner, plan, reason)
+
+
+def _scored_so_far(portfolio: Portfolio) -> tuple[Score, Score]:
+    """The score that chose the best agent and its held-out one, without playing any more."""
+    checker = portfolio.checker
+    learner = max(portfolio.learners, key=lambda learner: learner.steps)
+    chosen = checker.best or Score(learner.agent(), learner.method)
+    return chosen, checker.held_out or Score(chosen.agent, chosen.method)
+
+
+def _result(
+    chosen: Score,
+    fresh: Score,
+    portfolio: Portfolio,
+    runner: EpisodeRunner,
+    plan: TrainingPlan,
+    reason: str,
+) -> TrainResult:
+    checker, target = portfolio.checker, runner.target(plan.target)
+    confirmed = checker.confirms(target)
+    return TrainResult(
+        agent=fresh.agent,
+        value=fresh.mean,
+        standard_error=cautious_error(fresh, chosen.returns, checker.recent),
+        episodes=len(fresh.returns),
+        steps=runner.steps,
+        learning_steps=runner.learning_steps,
+        checking_steps=runner.checking_steps,
+        target=target,
+        confirmed=confirmed,
+        method=fresh.method,
+        stop_reason="target confirmed" if confirmed else reason,
+        history=portfolio.history,
+    )
+
+
+def _open_checkpoint(checkpoint: CheckpointPlan, plan: TrainingPlan) -> Checkpoint:
+    chosen: dict[str, object] = {"method": plan.method, "seed": plan.seed, "hidden": plan.hidden}
+    settings = {**checkpoint.environment, **chosen, **plan.method_options}
+    may_change = ["env"] if checkpoint.allow_changed_environment else []
+    return Checkpoint(checkpoint.path, settings, CurvePoint._fields, may_change)
+
+
+def _resume(
+    file: Checkpoint, checkpoint: CheckpointPlan, source: EpisodeSource
+) -> Portfolio | None:
+    portfolio = file.load(Portfolio)
+    if portfolio and (change := portfolio.references.find_change(source)):
+        if not checkpoint.allow_changed_environment:
+            raise ValueError(
+                f"{checkpoint.path} belongs to a run on another environment: {change}. Restore "
+                "the environment, name another checkpoint file, or pass "
+                "allow_changed_environment=True to go on from what was learned"
+            )
+        # What was learned is a start, but what was measured no longer holds.
+        portfolio.checker = Checker(tests=portfolio.checker.tests)
+        portfolio.references = ReferenceEpisodes()
+    return portfolio
+
+
+@contextlib.contextmanager
+def _progress_bar(start: int, limit: int) -> Iterator[Callback]:
+    from tqdm import tqdm
+
+    with tqdm(total=limit, initial=start, unit=" steps", unit_scale=True, leave=False) as bar:
+
+        def show(latest: CurvePoint) -> None:
+            bar.set_postfix_str(f"{latest.method} return {latest.value:.4g}", refresh=False)
+            bar.update(latest.steps - bar.n)
+
+        yield show
