@@ -48,6 +48,13 @@ class Evaluated(NamedTuple):
             rows += part.constraints or [None] * len(part.values)
         return cls(values, rows, failures, sum(part.seconds for part in parts))
 
+    def reordered(self, positions: Sequence[int]) -> "Evaluated":
+        values = [self.values[position] for position in positions]
+        rows = [self.constraints[position] for position in positions] if self.constraints else []
+        known = self.failures
+        failures = {new: known[old] for new, old in enumerate(positions) if old in known}
+        return Evaluated(values, rows, failures, self.seconds)
+
     def tell(self, opt: Optimizer, batch: Batch) -> None:
         """Tell `opt` these results of `batch`, with the constraints' values."""
         opt.tell(batch, self.values, _as_table(self.constraints) if self.constraints else None)

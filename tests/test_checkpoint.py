@@ -1,5 +1,5 @@
 import contextlib
-import functools
+import inspect
 import math
 import shutil
 import signal
@@ -12,10 +12,21 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from asktell import Adam, Choice, Float, SavedFileError, maximize, minimize, read_history
+from asktell import (
+    CMAES,
+    Adam,
+    Choice,
+    Float,
+    GaussianES,
+    SavedFileError,
+    maximize,
+    minimize,
+    read_history,
+)
 from asktell.running import journal
 
 OPTIONS = {"method": "cmaes", "budget": 120, "seed": 0}
+RECHECKS = 2  # recorded points that a resumed run evaluates again
 
 
 def sphere(x):
@@ -54,11 +65,12 @@ def until_done(*args, **options):
 )
 def test_interrupted_runs_end_as_the_whole_one_and_repeat_nothing(path, method, extra):
     options = OPTIONS | extra | {"method": method, "bounds": (-2, 2)}
-    f = Interrupted(1, 4, 5, 17, 40)
+    f = Interrupted(1, 4, 8, 17, 40)
     resumed = until_done(f, [0, 0, 0], checkpoint=path, **options)
     whole = minimize(Interrupted(), [0, 0, 0], **options)
     np.testing.assert_equal(vars(resumed), vars(whole))
-    assert f.calls == whole.evaluations + 5
+    # Each resumption checks a few points, and perhaps the latest failures.
+    assert 5 < f.calls - whole.evaluations <= 5 + 4 * (RECHECKS + 3)
     assert read_history(path)["candidate"] == list(range(whole.evaluations))
 
 
@@ -93,7 +105,7 @@ def test_asynchronous_workers_lose_no_finished_evaluation(path):
     history = read_history(path)
     assert sorted(history["candidate"]) == list(range(120))
     assert result.value == np.nanmin(np.array(history["value"], float))
-    assert f.calls <= 120 + 2 * 2
+    assert f.calls <= 120 + 2 * (2 + RECHECKS + 3)
 
 
 SCRIPT = """
@@ -105,12 +117,12 @@ def f(x):
     if os.path.getsize("calls") >= 45 and mishap.startswith("SIG"):
         os.kill(parent, getattr(signal, mishap))
         time.sleep(60)
+    if os.path.getsize("calls") == 45 and mishap == "full":
+        resource.setrlimit(resource.RLIMIT_FSIZE, (1000, 1000))
     return float(np.sum((x - 1) ** 2))
 
 if __name__ == "__main__":
     mishap, parent = sys.argv[1], os.getpid()
-    if mishap == "full":
-        resource.setrlimit(resource.RLIMIT_FSIZE, (200_000, 200_000))
     options = dict(method="cmaes", budget=120, seed=0, workers=int(sys.argv[2]))
     print(asktell.minimize(f, [0, 0], checkpoint="run.db", **options).x.tolist())
 """
@@ -125,7 +137,9 @@ if __name__ == "__main__":
         ("full", 1, "OSError: cannot use the checkpoint run.db"),
     ],
 )
-def test_the_same_call_goes_on_after_a_real_mishap(tmp_path, mishap, workers, symptom):
+def test_the_same_call_goes_on_after_a_real_mishap(
+    tmp_path, tmp_path_factory, mishap, workers, symptom
+):
     def run(mishap):
         command = [sys.executable, "script.py", mishap, str(workers)]
         return subprocess.run(
@@ -140,19 +154,22 @@ def test_the_same_call_goes_on_after_a_real_mishap(tmp_path, mishap, workers, sy
     (tmp_path / "script.py").write_text(SCRIPT)
     first = run(mishap)
     assert first.returncode and symptom in first.stderr
-    assert 10 < (tmp_path / "calls").stat().st_size < 100
+    calls = (tmp_path / "calls").stat().st_size
+    copy = shutil.copy(tmp_path / "run.db", tmp_path_factory.mktemp("elsewhere"))
+    if workers == 1:
+        assert len(read_history(copy)["value"]) == calls - 1 == 44
     assert run("none").stdout.strip() == str(minimize(sphere, [0, 0], **OPTIONS).x.tolist())
-    assert 120 <= (tmp_path / "calls").stat().st_size <= 120 + workers
+    assert 120 <= (tmp_path / "calls").stat().st_size - RECHECKS <= 120 + workers
     assert {file.name for file in tmp_path.iterdir()} == {"script.py", "calls", "run.db"}
 
 
-def test_a_finished_run_returns_at_once_and_a_larger_budget_goes_on(path):
+def test_a_finished_run_returns_its_result_and_a_larger_budget_goes_on(path):
     f, options = Interrupted(), {"method": "cmaes", "checkpoint": path}
     first = minimize(f, [0, 0], budget=40, **options)
     assert minimize(f, (0.0, 0.0), budget=4e1, **options).history == first.history
-    assert minimize(f, np.zeros(2), **options).evaluations == f.calls == 40
+    assert minimize(f, np.zeros(2), **options).evaluations == f.calls - 2 * RECHECKS == 40
     assert minimize(f, [0, 0], budget=200, **options).value < first.value
-    assert f.calls == 200
+    assert f.calls == 200 + 3 * RECHECKS
     with pytest.raises(ValueError, match="more than the budget of 50"):
         minimize(f, [0, 0], budget=50, **options)
 
@@ -161,7 +178,8 @@ def test_a_larger_budget_after_an_interruption_repeats_nothing(path):
     f = Interrupted(39, 60)
     with pytest.raises(KeyboardInterrupt):
         minimize(f, [0, 0], checkpoint=path, **OPTIONS | {"budget": 40})
-    assert until_done(f, [0, 0], checkpoint=path, **OPTIONS).evaluations == f.calls - 2 == 120
+    assert until_done(f, [0, 0], checkpoint=path, **OPTIONS).evaluations == 120
+    assert f.calls == 120 + 2 * (1 + RECHECKS)
 
 
 @pytest.mark.parametrize("limit", [{"callback": lambda result: True}, {"max_time": 1e-9}])
@@ -171,14 +189,81 @@ def test_a_run_that_was_cut_short_goes_on(path, limit):
     assert resumed.history == minimize(sphere, [0, 0], **OPTIONS).history
 
 
-def test_results_are_never_told_for_other_candidates_than_their_own(path):
+@pytest.mark.parametrize("asynchronous", [False, True])
+def test_rows_that_the_method_does_not_ask_again_are_kept_for_their_own_points(path, asynchronous):
+    options = OPTIONS | {"checkpoint": path, "asynchronous": asynchronous}
     with pytest.raises(KeyboardInterrupt):
-        minimize(Interrupted(50), [0, 0], checkpoint=path, **OPTIONS)
-    with contextlib.closing(sqlite3.connect(path)) as db, db:  # as other hardware would round
-        db.execute("UPDATE history SET x = zeroblob(16), value = -1 WHERE candidate = 47")
-    result = minimize(Interrupted(), [0, 0], checkpoint=path, **OPTIONS)
-    assert result.history == minimize(Interrupted(), [0, 0], **OPTIONS).history
-    assert len(read_history(path)["value"]) == 120
+        minimize(Interrupted(50), [0, 0], **options)
+    with contextlib.closing(sqlite3.connect(path)) as db, db:  # as if other hardware had asked it
+        db.execute("UPDATE history SET x = ?, value = 0 WHERE rowid = 48", [np.ones(2).tobytes()])
+    before = read_history(path)
+    result = minimize(Interrupted(), [0, 0], **options)
+    assert (result.x.tolist(), result.value, result.evaluations) == ([1, 1], 0, 120)
+    history = read_history(path)
+    assert history["value"][:49] == before["value"]
+    assert sorted(history["candidate"]) == list(range(120))
+
+
+def test_a_part_batch_with_gaps_gives_each_candidate_its_own_value(path):
+    def rows(points):
+        return np.sum((points - 1) ** 2, axis=1)
+
+    with pytest.raises(KeyboardInterrupt):
+        minimize(Interrupted(5), [2, 2], checkpoint=path, **OPTIONS)
+    with contextlib.closing(sqlite3.connect(path)) as db, db:  # as if 1 were still in flight
+        db.execute("UPDATE history SET candidate = NULL WHERE candidate = 1")
+    result = minimize(rows, [2, 2], checkpoint=path, vectorized=True, **OPTIONS)
+    assert result.history == minimize(sphere, [2, 2], **OPTIONS).history
+
+
+@pytest.mark.parametrize("other_version", [False, True])
+def test_points_too_large_to_log_are_never_taken_for_others(path, monkeypatch, other_version):
+    monkeypatch.setattr("asktell.running.rows.MOST_LOGGED_VARIABLES", 1)
+    monkeypatch.setattr(journal, "_SHORTEST_INTERVAL", math.inf)
+    with pytest.raises(KeyboardInterrupt):
+        minimize(Interrupted(50), [2, 2], checkpoint=path, **OPTIONS)
+    monkeypatch.setattr(CMAES, "state_version", CMAES.state_version + other_version)
+    result = minimize(Interrupted(), [2, 2], checkpoint=path, **OPTIONS)
+    assert result.value == sphere(result.x)
+    candidates = read_history(path)["candidate"]
+    assert (None in candidates) == other_version
+    assert len(candidates) - candidates.count(None) == result.evaluations == 120
+    with pytest.raises(ValueError, match="another objective"):
+        minimize(lambda x: sphere(x) + 1, [2, 2], checkpoint=path, **OPTIONS)
+
+
+def test_a_default_that_is_spelled_out_is_no_change(path):
+    options = OPTIONS | {"method": "es", "checkpoint": path}
+    first = minimize(sphere, [0, 0], **options)
+    defaults = {name: p.default for name, p in inspect.signature(GaussianES).parameters.items()}
+    spelled_out = {name: defaults[name] for name in ("shaping", "step", "asynchronous", "patience")}
+    assert minimize(sphere, [0, 0], **spelled_out, **options).history == first.history
+
+
+def test_an_error_text_with_a_lone_surrogate(path):
+    def f(x):
+        raise OSError("caf\udce9.dat")
+
+    minimize(f, [0, 0], budget=3, on_error="fail", checkpoint=path)
+    assert read_history(path)["failure"][0] == r"OSError: caf\udce9.dat"
+
+
+@pytest.mark.parametrize(
+    "edit",
+    [
+        "UPDATE history SET x = 'here'",
+        "UPDATE history SET x = zeroblob(24)",
+        "UPDATE history SET value = 'low'",
+        "UPDATE snapshot SET piece = 'gone'",
+        "DELETE FROM history WHERE candidate > 100",
+    ],
+)
+def test_edited_rows_are_refused(path, edit):
+    minimize(sphere, [0, 0], checkpoint=path, **OPTIONS)
+    with contextlib.closing(sqlite3.connect(path)) as db, db:
+        db.execute(edit)
+    with pytest.raises(SavedFileError):
+        minimize(sphere, [0, 0], checkpoint=path, **OPTIONS)
 
 
 @pytest.mark.parametrize(
@@ -210,34 +295,6 @@ def test_a_step_rule_is_known_by_its_settings(path):
     assert minimize(sphere, [0, 0], step=step, **options).history == first.history
     with pytest.raises(ValueError, match="step was"):
         minimize(sphere, [0, 0], step=Adam(0.2), **options)
-
-
-def test_the_objective_is_known_by_its_code_and_its_data(path):
-    def run(f, **options):
-        return minimize(f, [0, 0], checkpoint=path, **OPTIONS | options)
-
-    def shifted(x, by):
-        return sphere(x - by)
-
-    run(functools.partial(shifted, by=np.ones(2)))
-
-    def shifted(x, by):
-        # Comments and layout are no change.
-        return sphere(x - by)
-
-    run(functools.partial(shifted, by=np.ones(2)))
-    with pytest.raises(ValueError, match="objective"):
-        run(functools.partial(shifted, by=np.zeros(2)))
-
-    def shifted(x, by):
-        return sphere(x + by)
-
-    with pytest.raises(ValueError, match="objective"):
-        run(functools.partial(shifted, by=np.ones(2)))
-    run(lambda x: sphere(x), allow_changed_objective=True)
-    assert run(lambda x: sphere(x), budget=130).evaluations == 130
-    with pytest.raises(ValueError, match="objective"):
-        run(lambda x: sphere(2 * x))
 
 
 def test_a_function_that_failed_at_once_can_be_mended(path):
@@ -299,7 +356,7 @@ def test_a_file_of_version_one_still_resumes(path):
     shutil.copy(Path(__file__).parent / "fixtures" / "checkpoint_v1.db", path)
     f = Interrupted()
     options = {"method": "cem", "popsize": 20, "budget": 200, "seed": 0}
-    result = minimize(f, [0, 0], checkpoint=path, allow_changed_objective=True, **options)
+    result = minimize(f, [0, 0], checkpoint=path, **options)
     assert (result.evaluations, len(read_history(path)["value"])) == (200, 200)
-    assert f.calls == 200 - 45
+    assert f.calls == 200 - 45 + RECHECKS
     assert result.value < 0.1

@@ -1,5 +1,6 @@
 import inspect
 import math
+import sys
 import time
 
 import numpy as np
@@ -224,3 +225,47 @@ def test_a_time_limit_replaces_the_default_budget():
 def test_bad_options_are_named(options, message):
     with pytest.raises((TypeError, ValueError), match=message):
         minimize(sphere, [0, 0], **options)
+
+
+@pytest.mark.parametrize(
+    "flag",
+    [
+        "maximize",
+        "noisy",
+        "asynchronous",
+        "vectorized",
+        "pass_seed",
+        "progress",
+        "allow_changed_objective",
+    ],
+)
+def test_text_is_never_a_truth_value(flag):
+    with pytest.raises(TypeError, match=f"{flag} must be True or False"):
+        minimize(sphere, [0, 0], **{flag: "no"})
+
+
+@pytest.mark.skipif(sys.version_info < (3, 14), reason="annotations are lazy from Python 3.14")
+def test_annotations_may_name_what_only_a_type_checker_imports():
+    def f(x: NDArray, seed: Seed) -> float:  # noqa: F821
+        return float(seed)
+
+    assert minimize(f, [0, 0], pass_seed=True, budget=5).evaluations == 5
+
+
+@pytest.mark.parametrize("asynchronous", [False, True])
+def test_the_value_after_a_callback_stops_a_noisy_run_is_not_the_lucky_one(asynchronous):
+    options = {"method": "cmaes", "noisy": True, "asynchronous": asynchronous, "budget": 2000}
+    covered = []
+    for seed in range(40):
+        rng = np.random.default_rng(seed)
+        result = minimize(
+            lambda x, rng=rng: sphere(x) / 100 + rng.normal(),
+            [0, 0],
+            callback=lambda so_far: so_far.value < -0.2,  # only luck gets there
+            seed=seed,
+            **options,
+        )
+        if result.stop_reason == "stopped by the callback":
+            covered.append(abs(result.value - sphere(result.x) / 100) < 2 * result.standard_error)
+            assert result.standard_error < 0.5
+    assert len(covered) > 30 and np.mean(covered) >= 0.85

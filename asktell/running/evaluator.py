@@ -106,7 +106,7 @@ class Evaluator:
     def submit(self, piece: Batch) -> None:
         (draw, start, stop), *others = piece.runs
         if draw.is_recipe and not others:  # the mean goes once a generation, then only positions
-            if self._recipe is None or self._recipe.value.key != draw.key:
+            if self._recipe is None or self._recipe.value.number != draw.number:
                 self._recipe = Broadcast(_with_origin(draw, None))
             self.pool.submit(piece, [(None, start, stop)], [self._recipe], weight=len(piece))
             return

@@ -1,117 +1,115 @@
 """How `minimize` uses a checkpoint: every evaluation is logged, and the optimizer now and then.
 
-An optimizer is a function of its results, so the last snapshot and the rows after it give
-its exact state.
+An optimizer is a function of its results, so a snapshot and the rows after it give its exact
+state. A snapshot with n evaluations has been told the first n rows that count.
 """
 
-import json
 import math
-import os
-from collections.abc import Collection
+from collections.abc import Mapping
 from time import perf_counter
-from typing import Any, NamedTuple
-
-import numpy as np
+from typing import Any
 
 from asktell.adapters.function import Evaluated
-from asktell.arrays import to_numpy
 from asktell.core.batch import Batch
 from asktell.core.optimizer import Optimizer
 from asktell.storage.checkpoint import Checkpoint
-from asktell.storage.fingerprint import describe
+from asktell.storage.database import edited
 
-MOST_LOGGED_VARIABLES = 10_000
-_SHORTEST_INTERVAL = 0.5  # seconds between snapshots
+from .rows import HistoryRow, as_rows, read_point
+
+FUNCTIONS = ("objective", "constraints")
+# Kept among the settings, though they change as a run goes on.
+OBJECTIVE_SINCE = "objective_since"  # the rows before an allowed change of the objective
+MAY_CHANGE = (*FUNCTIONS, "max_time", OBJECTIVE_SINCE, "paused")
+
+_SHORTEST_INTERVAL = 1.0  # seconds between snapshots
 _INTERVAL_IN_COSTS = 20  # so that snapshots take at most a twentieth of the time
 
 
-class _Row(NamedTuple):
-    candidate: int
-    value: float | None
-    failure: str | None
-    seconds: float | None
-    asked: Any  # in the asynchronous mode, the candidates asked when this one finished
-    constraints: bytes | None
-    x: bytes | str | None
+class Journal:
+    """The rows and snapshots of one run.
 
-    def evaluated(self) -> Evaluated:
-        rows = [] if self.constraints is None else [np.frombuffer(self.constraints, "<f8")]
-        failures = {0: self.failure} if self.failure else {}
-        return Evaluated([math.nan if self.value is None else self.value], rows, failures, 0.0)
+    Attributes:
+        counted: The numbers of the rows that counted when the file was opened, or last changed.
+        values: The values of all its rows then; that of row n stands at n - 1.
+        until_last_success: How many rows count, without the failures at the end.
+    """
 
-
-class Journal(Checkpoint):
-    def __init__(
-        self, path: str | os.PathLike[str], settings: dict[str, Any], may_change: Collection[str]
-    ) -> None:
-        super().__init__(path, settings, _Row._fields, may_change)
+    def __init__(self, checkpoint: Checkpoint, x0: object, pass_seed: bool) -> None:
+        self.checkpoint, self._x0, self._pass_seed = checkpoint, x0, pass_seed
+        since = checkpoint.saved_settings.get(OBJECTIVE_SINCE, 0)
+        if not isinstance(since, int):
+            raise edited(checkpoint.name, f"{OBJECTIVE_SINCE} is {since!r:.80}")
+        checkpoint.settings[OBJECTIVE_SINCE] = since
         self._due = 0.0
+        self._in_snapshot = 0  # evaluations
+        self._read_history()
 
-    def record(self, piece: Batch, evaluated: Evaluated, asked: int | None) -> None:
-        values, constraints, failures, seconds = evaluated
-        if not isinstance(values[0], float):
-            raise TypeError("checkpoint needs an objective that returns numbers; see asktell.train")
-        seconds, rows = seconds / len(values), []
-        for i, (candidate, x) in enumerate(zip(piece.ids, _points(piece))):
-            row = constraints[i] if constraints else None
-            packed = None if row is None else row.astype("<f8").tobytes()
-            rows.append((candidate, values[i], failures.get(i), seconds, asked, packed, x))
-        self.append(*rows, seconds=evaluated.seconds)
+    def _read_history(self) -> None:
+        candidates = self.checkpoint.column("candidate")
+        self.counted = [i + 1 for i, candidate in enumerate(candidates) if candidate is not None]
+        self.values = self.checkpoint.column("value")
+        self._length = self.until_last_success = len(self.counted)
+        for number in reversed(self.counted):
+            if self.values[number - 1] is not None:
+                break
+            self.until_last_success -= 1
+
+    def row(self, number: int) -> HistoryRow:
+        row = HistoryRow._make(self.checkpoint.row(number))
+        if not row.is_well_formed():
+            raise edited(self.checkpoint.name, f"row {number} of its history cannot be read")
+        return row
+
+    def point(self, row: HistoryRow, opt: Optimizer) -> Any:
+        """Where the row was evaluated, or None if that was too large to log."""
+        try:
+            return None if row.x is None else read_point(row.x, opt.pending.origin.space, self._x0)
+        except (ValueError, TypeError, LookupError, AttributeError) as error:
+            symptom = f"the point of candidate {row.candidate} cannot be read"
+            raise edited(self.checkpoint.name, symptom) from error
+
+    def record(self, piece: Batch, evaluated: Evaluated, asked: int | None, workers: int) -> None:
+        rows = as_rows(piece, evaluated, asked, self._pass_seed)
+        self.checkpoint.append(*rows, seconds=evaluated.seconds / workers)
+        for value in evaluated.values:
+            self._length += 1
+            if not math.isnan(value):
+                self.until_last_success = self._length
 
     def snapshot_if_due(self, opt: Optimizer) -> None:
         """Call this only when every logged result has been told."""
         if perf_counter() >= self._due:
             self.snapshot(opt)
 
-    def snapshot(self, opt: Optimizer) -> None:
+    def snapshot(self, opt: Optimizer, candidates: Mapping[int, int | None] | None = None) -> None:
+        """`candidates` are new ids by row number; None for a row that is to count no longer."""
         start = perf_counter()
-        self.save(opt)
+        # If the latest failures prove to be an outage, the run goes on from before them.
+        keep_earlier = self._in_snapshot <= self.until_last_success < opt.evaluations
+        self.checkpoint.save(opt, candidates=candidates, keep_earlier=keep_earlier)
+        self._in_snapshot = opt.evaluations
+        if candidates:
+            self._read_history()
         end = perf_counter()
         self._due = end + max(_INTERVAL_IN_COSTS * (end - start), _SHORTEST_INTERVAL)
 
-    def replay(self, opt: Optimizer, asynchronous: bool) -> dict[int, Evaluated]:
-        """Tell a loaded snapshot what followed it. Returns, by id, the results of a part batch.
+    def load(self, most_evaluations: int) -> Optimizer | None:
+        """The latest snapshot that has been told no more than so many rows."""
+        latest = self.checkpoint.load(Optimizer)
+        self._in_snapshot = latest.evaluations if latest else 0
+        if self._in_snapshot > len(self.counted):
+            raise edited(self.checkpoint.name, "rows of its history are missing")
+        if self._in_snapshot <= most_evaluations:
+            return latest
+        earlier = self.checkpoint.load(Optimizer, earlier=True)
+        return earlier if earlier and earlier.evaluations <= most_evaluations else None
 
-        Other hardware may round differently and so ask other candidates. Replay ends there.
-        """
-        rows = [_Row(*row) for row in self.rows(after=opt.evaluations)]
-        if not rows:
-            return {}
-        known = _replay_arrivals(opt, rows) if asynchronous else _replay_batches(opt, rows)
+    @property
+    def was_paused(self) -> bool:
+        """Whether a callback had the optimizer finish, which a resumed run must undo."""
+        return bool(self.checkpoint.saved_settings.get("paused"))
+
+    def pause(self, opt: Optimizer) -> None:
+        self.checkpoint.settings["paused"] = True
         self.snapshot(opt)
-        return known
-
-
-def _replay_batches(opt: Optimizer, rows: list[_Row]) -> dict[int, Evaluated]:
-    logged = {row.candidate: row for row in rows}
-    while logged and opt.remaining + len(opt.pending):
-        batch = opt.pending or opt.ask()
-        found = [(logged.pop(i), x) for i, x in zip(batch.ids, _points(batch)) if i in logged]
-        if any(row.x != x for row, x in found):
-            break
-        if len(found) < len(batch):
-            return {row.candidate: row.evaluated() for row, _ in found}
-        Evaluated.join([row.evaluated() for row, _ in found]).tell(opt, batch)
-    return {}
-
-
-def _replay_arrivals(opt: Optimizer, rows: list[_Row]) -> dict[int, Evaluated]:
-    pending = opt.pending
-    out = {candidate: pending[i : i + 1] for i, candidate in enumerate(pending.ids)}
-    for row in rows:
-        while opt.evaluations + len(out) < row.asked and (piece := opt.ask(1)):
-            out[piece.ids[0]] = piece
-        if row.candidate not in out or _points(out[row.candidate]) != [row.x]:
-            break
-        row.evaluated().tell(opt, out.pop(row.candidate))
-    return {}
-
-
-def _points(batch: Batch) -> list[Any]:
-    """Each candidate as it is logged: JSON for a named space, and otherwise the bytes."""
-    if batch.origin.space.size > MOST_LOGGED_VARIABLES:
-        return [None] * len(batch)
-    points = batch.stacked()
-    if isinstance(points, list):
-        return [json.dumps(point, default=describe) for point in points]
-    return [row.tobytes() for row in to_numpy(points).astype("<f8", copy=False)]

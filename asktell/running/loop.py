@@ -4,27 +4,41 @@ import dataclasses
 import math
 import time
 from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from asktell.adapters.function import Evaluated
 from asktell.core.batch import Batch
+from asktell.core.limits import OUT_OF_TIME
 from asktell.core.optimizer import Optimizer
 from asktell.core.result import Result
 
 from .evaluator import Evaluator
 from .journal import Journal
 
+if TYPE_CHECKING:
+    from tqdm import tqdm
 
-class Run:
+Callback = Callable[[Result], object]
+
+_STOPPED_BY_THE_CALLBACK = "stopped by the callback"
+_SHARE_BEFORE_A_BUDGET = 0.75  # of the ceiling; the rest gives the method time to plan its ending
+
+
+class Driver:
+    """Asks, has the candidates evaluated and tells, until the run ends.
+
+    `ceiling` is the budget that a run without one gets if it does not stop by itself.
+    """
+
     def __init__(
         self,
         opt: Optimizer,
         evaluator: Evaluator,
         journal: Journal | None,
-        callback: Callable[[Result], Any] | None,
-        bar: Any,
+        callback: Callback | None,
+        bar: "tqdm | None",
         ceiling: int | None,
     ) -> None:
         self._opt, self._evaluator, self._journal = opt, evaluator, journal
@@ -34,40 +48,41 @@ class Run:
         self._first_failure: str | None = None
         self._stop_reason: str | None = None  # not the optimizer's, so that a resumed run goes on
 
-    def in_batches(self, known: dict[int, Evaluated]) -> None:
-        """Tell whole batches, in the order of asking, so that timing changes nothing."""
+    def in_batches(self, untold: dict[int, Evaluated]) -> None:
+        """Tell whole batches, in the order of asking, so that timing changes nothing.
+
+        `untold` holds, by id, results for part of the pending batch.
+        """
         opt, journal, source = self._opt, self._journal, self._evaluator.source
+        if untold or (opt.pending and not opt.stop_reason):
+            self._tell(*self._gather(opt.pending, untold))
         is_watched = journal or opt.max_time or self._bar is not None
         in_one_piece = self._evaluator.pool.is_serial and not is_watched
-        batch = _NOTHING if opt.stop_reason else opt.pending
-        while batch or not (self._stop_reason or opt.stop_reason):
-            if self._ceiling and not batch:
+        while not (self._stop_reason or opt.stop_reason):
+            if self._ceiling:
                 self._mind_ceiling(self._ceiling)
-            batch = batch or opt.ask()
-            if journal and not known:
-                journal.snapshot_if_due(opt)
+            batch = opt.ask()
             if in_one_piece:
                 self._tell(batch, source.evaluate(batch))
-            else:
-                self._tell(*self._gather(batch, known))
-            batch, known = _NOTHING, {}
+                continue
+            if journal:
+                journal.snapshot_if_due(opt)
+            self._tell(*self._gather(batch, {}))
 
-    def _gather(self, batch: Batch, known: dict[int, Evaluated]) -> tuple[Batch, Evaluated]:
+    def _gather(self, batch: Batch, untold: dict[int, Evaluated]) -> tuple[Batch, Evaluated]:
         """The candidates that were evaluated, which are all unless time ran out, with results."""
-        parts, rest = dict(known), batch
-        if known:
-            rest = batch[[i for i, candidate in enumerate(batch.ids) if candidate not in known]]
+        ids, parts = list(untold), list(untold.values())
+        rest = _select(batch, set(batch.ids) - set(untold)) if untold else batch
         one_by_one = self._journal is not None
         for piece, evaluated in self._evaluator.stream(rest, self._deadline, one_by_one):
             self._finished(piece, evaluated)
-            draw, start, _ = piece.runs[0]
-            parts[draw.key + start] = evaluated
-        whole = Evaluated.join([parts[first_id] for first_id in sorted(parts)])
-        if len(whole.values) < len(batch):
-            self._stop_reason = "time limit reached"
-            done = {first + i for first, part in parts.items() for i in range(len(part.values))}
-            batch = batch[[i for i, candidate in enumerate(batch.ids) if candidate in done]]
-        return batch, whole
+            ids += piece.ids
+            parts.append(evaluated)
+        if len(ids) < len(batch):
+            self._stop_reason = OUT_OF_TIME
+            batch = _select(batch, set(ids))
+        order_of_asking = sorted(range(len(ids)), key=ids.__getitem__)
+        return batch, Evaluated.join(parts).reordered(order_of_asking)
 
     def as_they_come(self) -> None:
         """The asynchronous mode: a worker that finishes gets a new candidate at once."""
@@ -87,16 +102,16 @@ class Run:
             self._tell(piece, evaluated)
 
     def _mind_ceiling(self, ceiling: int) -> None:
-        """A run that does not stop by itself gets a budget, in time to plan its ending."""
-        if self._opt.evaluations >= 0.75 * ceiling:
-            self._opt.budget = max(ceiling, self._opt.evaluations + len(self._opt.pending) + 1)
+        opt = self._opt
+        if opt.evaluations >= _SHARE_BEFORE_A_BUDGET * ceiling:
+            opt.budget = max(ceiling, opt.evaluations + len(opt.pending) + 1)
             self._ceiling = None
             if self._journal:
-                self._journal.snapshot(self._opt)
+                self._journal.snapshot(opt)
 
     def _finished(self, piece: Batch, evaluated: Evaluated, asked: int | None = None) -> None:
         if self._journal:
-            self._journal.record(piece, evaluated, asked)
+            self._journal.record(piece, evaluated, asked, self._evaluator.pool.workers)
         if self._bar is not None and self._bar.update(len(piece)) and self._opt.evaluations:
             self._bar.set_postfix_str(f"value {self._opt.result.value:.6g}")
 
@@ -104,14 +119,18 @@ class Run:
         evaluated.tell(self._opt, batch)
         if evaluated.failures and not self._first_failure:
             self._first_failure = next(iter(evaluated.failures.values()))
-        if self._callback:
-            try:
-                reply = self._callback(self.result)
-            except StopIteration:
-                reply = True
-            # Only a real True: `lambda r: log.write(...)` returns a number.
-            if reply is True or reply is np.True_:
-                self._stop_reason = "stopped by the callback"
+        if self._callback and _asks_to_stop(self._callback, self.result):
+            self._stop_for_callback()
+
+    def _stop_for_callback(self) -> None:
+        opt, self._callback = self._opt, None
+        if not opt.noisy or opt.stop_reason or self._stop_reason:
+            self._stop_reason = self._stop_reason or _STOPPED_BY_THE_CALLBACK
+            return
+        # The value that the callback liked may be luck, so fresh repeats measure the result.
+        opt.finish(_STOPPED_BY_THE_CALLBACK)
+        if self._journal:
+            self._journal.pause(opt)
 
     @property
     def result(self) -> Result:
@@ -123,4 +142,13 @@ class Run:
         return result
 
 
-_NOTHING: Any = ()
+def _asks_to_stop(callback: Callback, result: Result) -> bool:
+    try:
+        reply = callback(result)
+    except StopIteration:
+        return True
+    return reply is True or reply is np.True_  # `lambda r: log.write(...)` returns a number
+
+
+def _select(batch: Batch, ids: set[int]) -> Batch:
+    return batch[[position for position, id_ in enumerate(batch.ids) if id_ in ids]]

@@ -1,37 +1,41 @@
 """`minimize` and `maximize`: the ask/tell loop, run for you on a Python function."""
 
 import contextlib
+import copy
 import difflib
 import functools
-import inspect
 import math
 import os
 from collections.abc import Callable, Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from asktell import methods
-from asktell.adapters.function import FunctionSource
+from asktell.adapters.function import Evaluated, FunctionSource
 from asktell.core.optimizer import Optimizer
 from asktell.core.result import Result
-from asktell.errors import check_count
-from asktell.storage.checkpoint import OtherSettings
-from asktell.storage.fingerprint import describe
+from asktell.errors import check_flag
+from asktell.signatures import parameters_of
 
 from .evaluator import Evaluator
-from .executors import count_workers
+from .executors import Executor, count_workers
 from .journal import Journal
-from .loop import Run
+from .loop import Callback, Driver
+from .resume import carrying_result, open_checkpoint, resume, set_limits, with_function_down
+
+if TYPE_CHECKING:
+    from tqdm import tqdm
 
 _BUDGET_FOR_A_VARIABLE, _LARGEST_DEFAULT_BUDGET = 1000, 100_000
-_ELSEWHERE = {  # what other libraries call these
+_METHOD_FLAGS = ("maximize", "noisy", "asynchronous")
+_LIKENESS_OF_A_TYPO = 0.75  # any less, and a method's own options pass for ours
+_NAMES_ELSEWHERE = {  # what other libraries call these
     "budget": ("maxiter", "max_iter", "maxfev", "maxfun", "maxfevals", "max_evals", "n_trials"),
     "workers": ("n_jobs", "num_workers", "n_workers"),
     "seed": ("random_state", "rng"),
     "progress": ("disp", "verbose"),
 }
-_FUNCTIONS = ("objective", "constraints")
 
 
 def minimize(
@@ -44,35 +48,63 @@ def minimize(
     seed: int | np.random.Generator | None = None,
     target: float | None = None,
     noisy: bool = False,
-    constraints: Any = None,
+    constraints: object = None,
     equality_tolerance: float = 1e-6,
-    args: Any = (),
+    args: object = (),
     vectorized: bool = False,
     pass_seed: bool = False,
     on_error: str = "raise",
     workers: int | None = None,
-    executor: Any = None,
+    executor: Executor | None = None,
     timeout: float | None = None,
     checkpoint: str | os.PathLike[str] | None = None,
     allow_changed_objective: bool = False,
-    callback: Callable[[Result], Any] | None = None,
+    callback: Callback | None = None,
     progress: bool = False,
     **method_options: Any,
 ) -> Result:
-    """Search for the `x` with the smallest `f(x)`, from an array `x0` or in a named space.
+    """Search for the `x` with the smallest `f(x)`.
 
-    budget: evaluations at most. Without one, the run ends when it converges, and at the latest
-        after 1,000 a variable or 100,000.
-    constraints: functions that must be at most 0, or SciPy's dicts and objects.
-    vectorized: `f` takes many candidates at once, one a row.
-    pass_seed: `f` also gets `seed`, for its random numbers.
-    on_error: "fail" counts an exception in `f` as one failed evaluation.
-    workers, executor: local processes; a `concurrent.futures` executor or a Dask `Client`.
-    timeout: seconds for one evaluation, after which it counts as failed.
-    checkpoint: a file that records the run. The same call goes on from it.
-    callback: gets the result so far after each batch, and returns True to stop.
+    Args:
+        f: Takes a candidate in the form of `x0` and returns a number. NaN is a failed evaluation.
+        x0: The start: a number, an array of any shape, or a dict of `Float`, `Int` and `Choice`.
+        method: A method's name or class.
+        budget: The most evaluations. Without one or `max_time`, the run ends when it converges,
+            and at the latest after 1,000 a variable or 100,000.
+        bounds: One `(low, high)` pair a variable with `None` for an open side, one pair for all,
+            or a `scipy.optimize.Bounds`.
+        seed: Makes the run repeatable.
+        target: Stop at a value this good.
+        noisy: The same point may give different values. If left out, repeats test for it.
+        constraints: Functions that must be at most 0, or SciPy's dicts and objects; one or a list.
+        equality_tolerance: How closely an equality must hold.
+        args: Further arguments: `f(x, *args)`.
+        vectorized: `f` takes many candidates at once, one a row, and returns their values.
+        pass_seed: `f` also gets `seed`, for its random numbers.
+        on_error: `"raise"`, or `"fail"` to count an exception as one failed evaluation.
+        workers: How many evaluations run at once, in local processes unless there is an
+            `executor`. -1 is one a core.
+        executor: A `concurrent.futures` executor or a Dask `Client`. It stays open.
+        timeout: Seconds for one evaluation, after which it counts as failed.
+        checkpoint: A file that records the run. The same call goes on from it.
+        allow_changed_objective: Go on from the checkpoint without checking that `f` and the
+            constraints still give the recorded values.
+        callback: Gets the result so far after each batch, and returns `True` to stop.
+        progress: Show a progress bar on standard error.
+        **method_options: Passed to the method, such as `sigma`, `popsize`, `restarts`,
+            `max_time`, `patience` and `asynchronous`.
 
-    Other keywords go to the method. docs/minimize.md has the details.
+    Returns:
+        The recommendation `x` with its `value`, and how the run went. An exception in `f`, or
+        Ctrl-C, carries the result so far as its attribute `result`.
+
+    Examples:
+        >>> import asktell
+        >>> def rosenbrock(x):
+        ...     return 100 * (x[1] - x[0] ** 2) ** 2 + (1 - x[0]) ** 2
+        >>> result = asktell.minimize(rosenbrock, [-1.2, 1.0], budget=500, seed=0)
+        >>> result.x.round(2)
+        array([1., 1.])
     """
     source = FunctionSource(
         f,
@@ -85,58 +117,87 @@ def minimize(
     )
     if not (callback is None or callable(callback)):
         raise TypeError(f"callback must be a function of the result so far; got {callback!r}")
+    progress = check_flag("progress", progress)
+    allow_changed_objective = check_flag("allow_changed_objective", allow_changed_objective)
     kind = methods.method_class(method)
     options = {"bounds": bounds, "seed": seed, "target": target, "noisy": noisy, **method_options}
-    # Before the optimizer is made, which draws from a generator given as the seed.
-    settings = None if checkpoint is None else _settings(source, kind, x0, options)
-    is_auto = any(base.__name__ == "Auto" for base in kind.__mro__)
-    if is_auto:  # the results of other methods must not vary with the number of workers
-        options["workers"] = count_workers(workers, executor)
-    ceiling = _default_budget(x0) if budget is None and options.get("max_time") is None else None
-    # Auto spends all of a budget, and without one stops when it finds nothing better.
-    opt = _create(kind, x0, budget if is_auto or budget is not None else ceiling, options)
-    asynchronous = bool(options.get("asynchronous"))
+    options |= {name: check_flag(name, options[name]) for name in _METHOD_FLAGS if name in options}
+    asynchronous, max_time = options.get("asynchronous", False), options.get("max_time")
+    settings = options | {"seed": copy.deepcopy(seed)}  # as it is before a generator is drawn from
+
+    ceiling = _default_budget(x0) if budget is None and max_time is None else None
+    limits = {"budget": ceiling if budget is None else budget}
+    if kind.plans_own_restarts:
+        # It would spend all of a budget. Only it gets `workers`: other methods must not vary by it.
+        limits = {"budget": budget, "workers": count_workers(workers, executor)}
+    opt = _create(kind, x0, options | limits)
+    evaluator_for = functools.partial(
+        Evaluator, source, workers=workers, executor=executor, timeout=timeout
+    )
 
     with contextlib.ExitStack() as stack:
-        journal, known = None, {}
-        if checkpoint is not None and settings:
-            journal = stack.enter_context(_open(checkpoint, settings, allow_changed_objective))
-            if saved := journal.load(Optimizer):
-                opt, known = saved, journal.replay(saved, asynchronous)
-                _set_limits(opt, budget, options.get("max_time"), checkpoint)
-                journal.snapshot(opt)
-        evaluator = Evaluator(source, opt, workers, executor, timeout)
-        stack.enter_context(evaluator.pool)
-        bar = stack.enter_context(_bar(opt, len(known))) if progress else None
-        run = Run(opt, evaluator, journal, callback, bar, ceiling)
-        try:
-            run.as_they_come() if asynchronous else run.in_batches(known)
-        except BaseException as error:
-            with contextlib.suppress(Exception):  # Ctrl-C may have struck in mid-update
-                vars(error).setdefault("result", run.result)
-            raise
+        journal = None
+        untold: dict[int, Evaluated] = {}
+        if checkpoint is not None:
+            file = stack.enter_context(open_checkpoint(checkpoint, source, kind, x0, settings))
+            journal = Journal(file, x0, source.pass_seed)
+        if journal and journal.counted:
+            (opt, untold, candidates), function_works = resume(
+                journal, opt, evaluator_for, asynchronous, allow_changed_objective
+            )
+            set_limits(opt, budget, max_time, journal.checkpoint.name)
+            if not function_works:
+                return with_function_down(opt.result)
+            journal.snapshot(opt, candidates)
+        evaluator = stack.enter_context(evaluator_for(opt))
+        bar = stack.enter_context(_progress_bar(opt, len(untold))) if progress else None
+        driver = Driver(opt, evaluator, journal, callback, bar, ceiling)
+        with carrying_result(lambda: driver.result):
+            if asynchronous:
+                driver.as_they_come()
+            else:
+                driver.in_batches(untold)
         if journal:
             journal.snapshot(opt)
-        return run.result
+        return driver.result
 
 
 @functools.wraps(minimize, assigned=("__annotations__",))
 def maximize(f: Callable[..., Any], x0: Any, **options: Any) -> Result:
-    """`minimize`, for the largest `f(x)`. `target` and all values keep the sign of `f`."""
+    """Search for the `x` with the largest `f(x)`.
+
+    Args:
+        f: Takes a candidate in the form of `x0` and returns a number. NaN is a failed evaluation.
+        x0: The start: a number, an array of any shape, or a dict of `Float`, `Int` and `Choice`.
+        **options: The keywords of `minimize`. `target` keeps the sign of `f`.
+
+    Returns:
+        The recommendation `x` with its `value`, in the sign of `f`, and how the run went.
+
+    Examples:
+        >>> import asktell
+        >>> result = asktell.maximize(lambda x: x * (4 - x), 1.0, seed=0)
+        >>> round(result.value, 6)
+        4.0
+    """
     return minimize(f, x0, maximize=True, **options)
 
 
-def _create(kind: type[Optimizer], x0: Any, budget: Any, options: dict[str, Any]) -> Optimizer:
+def _create(kind: type[Optimizer], x0: object, options: dict[str, Any]) -> Optimizer:
+    """The optimizer. An unknown option may be a misspelling of one that `minimize` itself takes."""
     try:
-        return kind(x0, budget=budget, **options)
+        return kind(x0, **options)
     except TypeError as error:
-        ours = inspect.signature(minimize).parameters
         for name in options:
-            meant = [known for known, others in _ELSEWHERE.items() if name in others]
-            meant += difflib.get_close_matches(name, ours, cutoff=0.75)
-            if meant and f"unknown option {name!r}" in str(error):
-                raise TypeError(f"unknown option {name!r}; did you mean {meant[0]!r}?") from None
+            if f"unknown option {name!r}" in str(error) and (meant := _keyword_meant_by(name)):
+                raise TypeError(f"unknown option {name!r}; did you mean {meant!r}?") from None
         raise
+
+
+def _keyword_meant_by(name: str) -> str | None:
+    meant = [ours for ours, others in _NAMES_ELSEWHERE.items() if name in others]
+    meant += difflib.get_close_matches(name, parameters_of(minimize), cutoff=_LIKENESS_OF_A_TYPO)
+    return meant[0] if meant else None
 
 
 def _default_budget(x0: Any) -> int:
@@ -146,40 +207,8 @@ def _default_budget(x0: Any) -> int:
     return min(_BUDGET_FOR_A_VARIABLE * size, _LARGEST_DEFAULT_BUDGET)
 
 
-def _settings(
-    source: FunctionSource, kind: type[Optimizer], x0: Any, options: dict[str, Any]
-) -> dict[str, Any]:
-    """Everything that decides which candidates are asked, and what their results mean."""
-    settings = options | {
-        "objective": functools.partial(source.function, *source.args),
-        "constraints": [
-            (functools.partial(c.function, *c.args), c.low, c.high) for c in source.constraints
-        ],
-        "method": kind,
-        "x0": x0,
-        "pass_seed": bool(source.pass_seed),
-        **{name: bool(options.get(name)) for name in ("maximize", "noisy", "asynchronous")},
-    }
-    return {name: describe(value) for name, value in settings.items()}
-
-
-def _open(path: Any, settings: dict[str, Any], allow_changed_objective: bool) -> Journal:
-    return Journal(path, settings, ("max_time", *_FUNCTIONS * bool(allow_changed_objective)))
-
-
-def _set_limits(opt: Optimizer, budget: Any, max_time: Any, path: Any) -> None:
-    if budget is not None:
-        if check_count("budget", budget) < (asked := opt.evaluations + len(opt.pending)):
-            raise OtherSettings(
-                f"{path} already holds {asked} candidates, more than the budget of {budget}"
-            )
-        opt.budget = budget
-    opt.max_time = max_time
-
-
-def _bar(opt: Optimizer, untold: int) -> Any:
+def _progress_bar(opt: Optimizer, untold: int) -> "tqdm":
     from tqdm.auto import tqdm
 
-    return tqdm(
-        total=opt.budget, initial=opt.evaluations + untold, unit=" evaluations", leave=False
-    )
+    done = opt.evaluations + untold
+    return tqdm(total=opt.budget, initial=done, unit=" evaluations", leave=False)
