@@ -45,7 +45,10 @@ class _Evaluation:
         try:
             if isinstance(work, Point):
                 return self._source.evaluate(work)
-            spans = [(_with_origin(draw or broadcast, self._origin), *ends) for draw, *ends in work]
+            spans = [
+                (_with_origin(draw or broadcast, self._origin), start, stop)
+                for draw, start, stop in work
+            ]
             return self._source.evaluate(Batch(self._origin, tuple(spans)))
         finally:
             if self._streams:

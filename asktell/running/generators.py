@@ -79,7 +79,8 @@ def _state(generator: Any) -> bytes:
 
 def _reseed(generator: Any) -> None:
     """In place, from the system's entropy."""
-    if isinstance(generator, np.random.BitGenerator | np.random.RandomState):
+    kind: type[Any] = type(generator)
+    if issubclass(kind, np.random.BitGenerator | np.random.RandomState):
         type(generator).__init__(generator)  # also renews what `spawn` draws from
     else:
         generator.seed()

@@ -42,9 +42,8 @@ def replay(journal: Journal, length: int, unused: Optimizer, asynchronous: bool)
     tell_rows = _tell_as_they_came if asynchronous else _tell_in_batches
     # Points that were too large to log cannot be compared with what is asked now.
     is_exact = saved and not any(note.endswith(_FROM_THE_RECORD) for note in opt.result.notes[-1:])
-    matched, untold = 0, {}
-    if is_exact or all(row.x is not None for row in rows):
-        matched, untold = tell_rows(opt, rows)
+    can_match = is_exact or all(row.x is not None for row in rows)
+    matched, untold = tell_rows(opt, rows if can_match else [])
     if matched + len(untold) == len(rows):
         return Replayed(opt, untold, {})
 

@@ -1,6 +1,7 @@
 """Recorded evaluations that would show a change of the function."""
 
 import json
+import sys
 from collections.abc import Sequence
 
 import numpy as np
@@ -58,7 +59,7 @@ def _coordinates(logged: bytes | str | None) -> Sequence[float] | np.ndarray:
 
 
 def _is_finite_number(value: object) -> bool:
-    return isinstance(value, int | float) and abs(value) <= np.finfo(float).max
+    return isinstance(value, int | float) and abs(value) <= sys.float_info.max
 
 
 def outputs(row: HistoryRow) -> np.ndarray:
