@@ -1,10 +1,13 @@
 """nevergrad's optimizers behind asktell's protocol, and asktell's methods as nevergrad's."""
 
 import math
-from typing import Any
+import os
+from collections.abc import Callable, Mapping
+from typing import Any, NoReturn
 
 import numpy as np
 
+from asktell.core.algorithm import Algorithm, Setup
 from asktell.core.generation import Generation
 from asktell.core.optimizer import Optimizer
 from asktell.errors import check_choice, check_count, require, unknown_name
@@ -13,34 +16,54 @@ from asktell.running.one_by_one import OneByOne
 
 ng = require("nevergrad", "compare")
 
+from nevergrad.optimization import base  # noqa: E402
+from nevergrad.parametrization.core import Parameter  # noqa: E402
+from nevergrad.parametrization.data import Data  # noqa: E402
+
 # Cobyla, NGOpt and others wait in a thread of their own, which would keep the process from exiting.
-ng.optimization.recaster._MessagingThread.daemon = True
+# nevergrad has no public way to reach or end that thread.
+ng.optimization.recaster._MessagingThread.daemon = True  # noqa: SLF001
+
+Maker = Callable[..., base.Optimizer]  # an entry of nevergrad's registry
 
 REGISTRY = ng.optimizers.registry
-_CLIPPED = 5e20  # what nevergrad makes of NaN and of infinity
+_CLIPPED = 5e20  # what nevergrad makes of NaN and of every larger loss
+_LINEAR_UP_TO = 1e17  # the logarithm of any float, times this, stays below `_CLIPPED`
+_BUDGET_FOR_A_VARIABLE = 1000  # many of its optimizers plan by the budget, and fail without one
+_INSIDE = 1e-12  # relative; a bound of `ng.p.Log` is refused as a value, since it gets rounded
+_SEED_LIMIT = 2**31
 
 
 def make_optimizer(
-    name: Any, parametrization: Any, budget: Any, seed: int, workers: int = 1, options: Any = None
-) -> Any:
+    name: str | Maker,
+    parametrization: Parameter,
+    budget: int,
+    seed: int,
+    workers: int = 1,
+    options: Mapping[str, object] | None = None,
+) -> base.Optimizer:
     """A seeded nevergrad optimizer, by its name in the registry or from its class."""
-    make = (
-        REGISTRY[check_choice("nevergrad method", name, REGISTRY)]
-        if isinstance(name, str)
-        else name
-    )
+    make: Maker
+    if isinstance(name, str):
+        make = REGISTRY[check_choice("nevergrad method", name, REGISTRY)]
+    else:
+        make = name
     parametrization.random_state = np.random.RandomState(seed)
-    if options and isinstance(make, ng.optimization.base.ConfiguredOptimizer):
+    if options and isinstance(make, base.ConfiguredOptimizer):
         for option in options.keys() - make.config().keys():
             raise TypeError(unknown_name(f"{name} option", option, make.config()))
-        make, options = type(make)(**make.config() | options), {}
-    return make(parametrization, budget=budget, num_workers=workers, **options)
+        make, options = type(make)(**{**make.config(), **options}), None
+    return make(parametrization, budget=budget, num_workers=workers, **options or {})
 
 
-def make_array(start: Any, low: Any, high: Any, sigma: Any, noisy: bool) -> Any:
-    # nevergrad reads which optimizer to use from the bounds given to the constructor. It samples
-    # NaN in a box that is partly open, so the caller mirrors its points into such a one.
-    box = {"lower": np.array(low), "upper": np.array(high)} if np.isfinite(high - low).all() else {}
+def make_array(
+    start: np.ndarray, low: np.ndarray, high: np.ndarray, sigma: np.ndarray | None, noisy: bool
+) -> Parameter:
+    """The parametrization of a box. One that is partly open is left for the caller to enforce."""
+    # nevergrad picks its optimizer by the bounds given to the constructor, and samples NaN if only
+    # some are finite.
+    is_closed = np.isfinite(high - low).all()
+    box = {"lower": np.array(low), "upper": np.array(high)} if is_closed else {}
     array = ng.p.Array(init=np.array(start), **box)
     if sigma is not None:
         array.set_mutation(sigma=np.array(sigma))
@@ -49,112 +72,204 @@ def make_array(start: Any, low: Any, high: Any, sigma: Any, noisy: bool) -> Any:
 
 
 class Nevergrad(Optimizer):
-    """The nevergrad optimizer `name`. A generation has `workers` candidates. It cannot be saved."""
+    """One of nevergrad's optimizers behind `ask` and `tell`. It cannot be saved.
 
-    _reads_failures = True  # some of them wait for every result
+    Args:
+        x0: The start, or a named space.
+        name: An entry of nevergrad's registry, or its name there.
+        workers: The candidates in a generation.
+        **options: Those of every [`Optimizer`][asktell.Optimizer].
 
-    def __init__(self, x0: Any, name: Any = "NGOpt", *, workers: int = 1, **options: Any) -> None:
+    Examples:
+        >>> import asktell
+        >>> from asktell.adapters.nevergrad import Nevergrad
+        >>> result = asktell.minimize(
+        ...     lambda x: x @ x, [3, 4], method=Nevergrad, name="OnePlusOne", budget=200, seed=0
+        ... )
+        >>> result.value < 0.01
+        True
+    """
+
+    def __init__(
+        self, x0: Any, name: str | Maker = "NGOpt", *, workers: int = 1, **options: Any
+    ) -> None:
         super().__init__(x0, **options)
         self.name, self.workers = name, check_count("workers", workers)
-        self._isolated = Isolation(int(self._rng.integers(2**31)))
-        self._start(self._mean, self._sigma0, 1)
+        self._use(_NevergradSearch, name=name, workers=self.workers)
 
-    def _start(self, mean: np.ndarray, sigma: np.ndarray, growth: float) -> None:
-        # Many of them plan by the budget, and fail without one.
-        budget = 1000 * len(mean) if self.budget is None else max(int(self.remaining), 1)
-        array = make_array(mean, self._space.low, self._space.high, sigma, self.noisy)
-        seed = int(self._rng.integers(2**31))
-        with self._isolated():
-            self._peer = make_optimizer(self.name, array, budget, seed, self.workers)
-        self._mean = mean
+    def save(self, path: str | os.PathLike[str]) -> NoReturn:
+        """Refused, since nevergrad's state can only be pickled."""
+        self.to_record()
 
-    def _move_to(self, mean: np.ndarray) -> None:
-        self._start(mean, self._sigma0, 1)
-
-    def _expect_noise(self) -> None:
-        self._peer.parametrization.function.deterministic = False
-
-    def _propose(self) -> np.ndarray:
-        with self._isolated():
-            self._asked = [self._peer.ask() for _ in range(self.workers)]
-        return np.array([candidate.value for candidate in self._asked])
-
-    def _update(self, generation: Generation) -> None:
-        with self._isolated():
-            for candidate, loss in zip(self._asked, generation.losses.tolist()):
-                self._peer.tell(candidate, max(loss, -_CLIPPED))
-            # Without noise, recommend() can be far worse than the best point seen.
-            best = self._peer.current_bests["minimum"].parameter
-            self._mean = np.array((self._peer.recommend() if self.noisy else best).value)
-
-    def save(self, path: Any) -> None:
+    def to_record(self) -> NoReturn:
         raise TypeError("a nevergrad optimizer cannot be saved: loading one would run code")
 
 
-class _Hosted(ng.optimization.base.Optimizer):  # type: ignore[name-defined]
-    """One of asktell's methods in nevergrad's standardized coordinates."""
+class _NevergradSearch(Algorithm):
+    reads_failures = True  # some of its optimizers wait for every result
+
+    def __init__(self, setup: Setup, name: str | Maker, workers: int) -> None:
+        super().__init__(setup)
+        self._name, self.workers = name, workers
+        self._isolated = Isolation(int(self.rng.integers(_SEED_LIMIT)))
+        self._asked: list[Parameter] = []
+        self._evaluations = 0
+        self.start(setup.mean, setup.sigma, 1)
+
+    def start(self, mean: np.ndarray, sigma: np.ndarray, growth: float) -> None:
+        super().start(mean, sigma, growth)
+        left = max(self.budget - self._evaluations, 1)
+        budget = int(left) if left < math.inf else _BUDGET_FOR_A_VARIABLE * len(mean)
+        array = make_array(mean, self.space.low, self.space.high, sigma, self.noisy)
+        seed = int(self.rng.integers(_SEED_LIMIT))
+        with self._isolated():
+            self._optimizer = make_optimizer(self._name, array, budget, seed, self.workers)
+
+    def move_to(self, mean: np.ndarray) -> None:
+        self.start(mean, self.sigma0, 1)
+
+    def expect_noise(self) -> None:
+        super().expect_noise()
+        self._optimizer.parametrization.function.deterministic = False
+
+    def propose(self) -> np.ndarray:
+        with self._isolated():
+            self._asked = [self._optimizer.ask() for _ in range(self.workers)]
+        return np.array([candidate.value for candidate in self._asked])
+
+    def update(self, generation: Generation) -> None:
+        optimizer = self._optimizer
+        self._evaluations += len(self._asked)
+        with self._isolated():
+            for candidate, loss in zip(self._asked, generation.losses.tolist()):
+                optimizer.tell(candidate, _compressed(loss))
+            # Without noise, recommend() can be far worse than the best point seen.
+            best = optimizer.current_bests["minimum"].parameter
+            self.mean = np.array((optimizer.recommend() if self.noisy else best).value)
+
+
+def _compressed(loss: float) -> float:
+    """`loss` within the range that nevergrad tells apart, in the same order as before."""
+    if math.isnan(loss) or abs(loss) <= _LINEAR_UP_TO:
+        return loss
+    size = _LINEAR_UP_TO * (1 + math.log(abs(loss) / _LINEAR_UP_TO))
+    return math.copysign(min(size, _CLIPPED / 2), loss)  # so that infinity still beats a failure
+
+
+class NevergradOptimizer(base.ConfiguredOptimizer):
+    """One of asktell's methods, used like any entry of `ng.optimizers`.
+
+    Args:
+        method: The method's name or class.
+        **options: The method's, in nevergrad's standardized coordinates.
+
+    Examples:
+        >>> import nevergrad as ng
+        >>> from asktell.adapters.nevergrad import NevergradOptimizer
+        >>> rate = ng.p.Log(lower=0.01, upper=0.1)
+        >>> optimizer = NevergradOptimizer("cmaes", seed=0)(rate, budget=100)
+        >>> round(optimizer.minimize(lambda x: abs(x - 0.05)).value, 2)
+        0.05
+    """
+
+    def __init__(self, method: str | type[Optimizer] = "auto", **options: Any) -> None:
+        OneByOne(method, [0.0], **options)  # wrong names fail here, not at the first ask
+        self.method, self.options = method, options
+        super().__init__(_Hosted, {"method": method, "options": options}, as_config=True)
+        self.set_name(f"asktell:{getattr(method, '__name__', method)}")
+
+
+class _Hosted(base.Optimizer):
+    """One of asktell's methods in nevergrad's standardized coordinates.
+
+    The `_internal` methods are the hooks that nevergrad documents for a subclass.
+    """
 
     def __init__(
-        self, parametrization: Any, budget: int | None = None, num_workers: int = 1, *, config: Any
+        self,
+        parametrization: Parameter | int,
+        budget: int | None = None,
+        num_workers: int = 1,
+        *,
+        config: NevergradOptimizer,
     ) -> None:
         super().__init__(parametrization, budget, num_workers)
         self._penalize_cheap_violations = True  # or candidates that it rejects are never told
-        self._config = config
+        self._method, self._options = config.method, config.options
         self._bounds = _standardized_bounds(self.parametrization)
         self._earlier: list[tuple[np.ndarray, float]] = []
         self._source: OneByOne | None = None
+        self._unclipped: dict[str, float] = {}  # the loss that `tell` is passing on, by candidate
+
+    def tell(self, candidate: Parameter, loss: Any, *args: Any, **kwargs: Any) -> None:
+        is_number = np.ndim(loss) == 0 and np.isreal(loss) and isinstance(candidate, Parameter)
+        self._unclipped = {candidate.uid: loss} if is_number else {}
+        super().tell(candidate, loss, *args, **kwargs)
 
     def _begin(self) -> OneByOne:
-        options = {"sigma": 1.0, "bounds": self._bounds, "budget": self.budget}
-        options |= {"seed": int(self._rng.randint(2**31)), "warm_start": self._earlier}
-        options |= {"noisy": not self.parametrization.function.deterministic}
-        start, config = np.zeros(self.dimension), self._config
-        return OneByOne(config.method, start, self.num_workers, **options | config.options)
+        defaults = {
+            "sigma": 1.0,
+            "bounds": self._bounds,
+            "budget": self.budget,
+            "seed": int(self.parametrization.random_state.randint(_SEED_LIMIT)),
+            "warm_start": self._earlier,
+            "noisy": not self.parametrization.function.deterministic,
+        }
+        start = np.zeros(self.dimension)
+        return OneByOne(self._method, start, self.num_workers, **defaults | self._options)
 
-    def _internal_ask_candidate(self) -> Any:
+    def _internal_ask_candidate(self) -> Parameter:
         self._source = self._source or self._begin()
         candidate = self.parametrization.spawn_child()
         point = self._source.ask(candidate.uid)
         if point is None:
-            point = self._rng.standard_normal(self.dimension)
+            point = self.parametrization.random_state.standard_normal(self.dimension)
         # Choices are otherwise drawn at random, which the method would take for noise.
         with ng.p.helpers.deterministic_sampling(candidate):
             candidate.set_standardized_data(point, reference=self.parametrization)
         return candidate
 
-    def _internal_tell_candidate(self, candidate: Any, loss: float) -> None:
-        if self._source:
-            self._source.tell(candidate.uid, loss if loss < _CLIPPED else math.nan)
+    def _internal_tell_candidate(self, candidate: Parameter, loss: float) -> None:
+        if loss >= _CLIPPED:  # without a `tell`, it broke a cheap constraint
+            loss = float(self._unclipped.get(candidate.uid, math.nan))
+        source = self._source
+        if source and source.asked(candidate.uid) is not None:
+            source.tell(candidate.uid, loss)
+            return
+        point = candidate.get_standardized_data(reference=self.parametrization)
+        point = np.clip(point, *self._bounds.T)
+        if source:
+            source.take_back(candidate.uid)
+            source.add(point, loss)
         else:
-            point = candidate.get_standardized_data(reference=self.parametrization)
-            self._earlier.append((np.clip(point, *self._bounds.T), loss))
+            self._earlier.append((point, loss))
 
     def _internal_provide_recommendation(self) -> np.ndarray | None:
-        noisy = self._source and self._source.optimizer.noisy
-        return self._source.optimizer.result.x if self._source and noisy else None
+        """`None` picks the best candidate told, unless luck or clipping makes that meaningless."""
+        if self._source is None:
+            return None
+        optimizer = self._source.optimizer
+        result = optimizer.result
+        return result.x if optimizer.noisy or result.value >= _CLIPPED else None
 
 
-def _standardized_bounds(parametrization: Any) -> np.ndarray:
+def _standardized_bounds(parametrization: Parameter) -> np.ndarray:
+    """A (low, high) row for each coordinate. nevergrad itself keeps integers within theirs."""
     rows = []
     for leaf in ng.p.helpers.list_data(parametrization):
-        sides = np.full((2, leaf.dimension), [[-np.inf], [np.inf]])
-        for side, bound in zip(sides, leaf.bounds):
-            if bound is not None and not leaf.integer and np.isfinite(bound).all():
-                edge = leaf.spawn_child()
-                scalar = isinstance(leaf, ng.p.Scalar)
-                edge.value = np.ravel(bound)[0] if scalar else bound + 0 * leaf.value
-                side[:] = edge.get_standardized_data(reference=leaf)
-        rows.append(np.column_stack([np.minimum(sides[0], 0), np.maximum(sides[1], 0)]))
+        lower, upper = (None, None) if leaf.integer else leaf.bounds
+        low = np.minimum(_standardized(leaf, lower, -np.inf), 0)
+        high = np.maximum(_standardized(leaf, upper, np.inf), 0)
+        rows.append(np.column_stack([low, high]))
     return np.concatenate(rows)
 
 
-class NevergradOptimizer(ng.optimization.base.ConfiguredOptimizer):  # type: ignore[name-defined]
-    """One of asktell's methods with its options, used like any entry of `ng.optimizers`."""
-
-    def __init__(self, method: Any = "auto", **options: Any) -> None:
-        OneByOne(method, [0.0], **options)  # wrong names fail here, not at the first ask
-        # The base class's constructor wants every option in the signature.
-        self.method, self.options = method, options
-        self._OptimizerClass, self._as_config = _Hosted, True
-        self._config = {"method": method, **options}
-        self.name = f"asktell:{getattr(method, '__name__', method)}"
+def _standardized(leaf: Data, bound: np.ndarray | None, open_end: float) -> np.ndarray:
+    if bound is None or not np.isfinite(bound).all():
+        return np.full(leaf.dimension, open_end)
+    gap = leaf.value - bound
+    rounding = _INSIDE * abs(np.where(bound == 0, gap, bound))
+    just_inside = bound + np.clip(gap, -rounding, rounding)
+    edge = leaf.spawn_child()
+    edge.value = just_inside.item() if isinstance(leaf, ng.p.Scalar) else just_inside
+    return edge.get_standardized_data(reference=leaf)

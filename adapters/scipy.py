@@ -2,7 +2,7 @@
 
 import functools
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -70,7 +70,7 @@ def _minimize(
         raise ValueError(f"budget, maxfev and maxfun mean the same, but they differ: {budgets}")
     if bounds is not None:
         # As SciPy's own methods do: `basinhopping` jumps without regard to the bounds.
-        low, high = read_bounds(list(bounds) if isinstance(bounds, Iterator) else bounds, len(x0))
+        low, high = read_bounds(bounds, len(x0))
         x0, bounds = np.clip(x0, low, high), Bounds(low, high)
     options.setdefault("progress", disp > 0 if isinstance(disp, int) else disp)
     monitor = _Monitor(callback, tol, maxiter, _PATIENCE_FOR_A_VARIABLE * len(x0))

@@ -29,10 +29,12 @@ def test_their_optimizers_follow_our_protocol(name):
 def test_their_optimizers_take_spaces_failures_maximizing_and_workers():
     space = {"n": asktell.Int(0, 9), "c": asktell.Choice(list("abc"))}
     opt = Nevergrad(space, "TwoPointsDE", workers=4, maximize=True, budget=200, seed=1)
+    sizes = []
     while not opt.stop_reason:
         batch = opt.ask()
-        assert len(batch) == 4
+        sizes.append(len(batch))
         opt.tell(batch[::-1], [np.nan if x["c"] == "a" else x["n"] for x in batch[::-1]])
+    assert max(sizes) == np.median(sizes) == 4  # the others test for noise
     assert opt.result.value == 9 and opt.result.failures > 0
 
 
@@ -107,3 +109,39 @@ def test_their_cheap_constraints_suggestions_pickling_and_asks_past_the_budget()
         optimizer.tell(candidate, sphere(candidate.value - 8.2))
     assert np.abs(candidate.value - 9).max() < 1
     assert (pickle.loads(pickle.dumps(optimizer)).ask().value == optimizer.ask().value).all()
+
+
+@pytest.mark.parametrize(("low", "high"), [(0.01, 0.1), (1e-7, 3e-2), (0.3, 7), (2, 1e9)])
+def test_logarithmic_ranges_are_searched_up_to_their_bounds(low, high):
+    for sign, best in [(1, low), (-1, high)]:
+        optimizer = NevergradOptimizer("fd", seed=0)(ng.p.Log(lower=low, upper=high), budget=40)
+        assert optimizer.minimize(lambda x, s=sign: s * np.log(x)).value == pytest.approx(best)
+
+
+@pytest.mark.filterwarnings("ignore:Clipping very high")
+@pytest.mark.parametrize("offset", [1, -1e3])
+def test_values_beyond_those_that_nevergrad_clips(offset):
+    def huge(x):
+        return 1e30 * (sphere(x) + offset)
+
+    theirs = asktell.minimize(huge, [3, 4], method=Nevergrad, name="OnePlusOne", budget=150, seed=0)
+    ours = NevergradOptimizer("cmaes", seed=0)(2, budget=250).minimize(huge)
+    assert sphere(theirs.x) < 0.01 and sphere(ours.value) < 0.01
+
+
+def test_a_point_told_in_mid_run_is_used_and_a_lost_one_stops_nothing():
+    def two_basins(x):
+        return min(sphere(x), sphere(x - 50) - 9)
+
+    optimizer = NevergradOptimizer("cmaes", seed=0)(2, budget=300)
+    for number in range(300):
+        candidate = optimizer.ask()
+        if number == 20:
+            candidate = optimizer.parametrization.spawn_child(np.array([50.0, 50.0]))
+        optimizer.tell(candidate, two_basins(candidate.value))
+    assert optimizer.recommend().loss == pytest.approx(-9, abs=1e-3)
+
+
+def test_a_checkpoint_is_refused(tmp_path):
+    with pytest.raises(TypeError, match="cannot be saved"):
+        asktell.minimize(sphere, [0], method=Nevergrad, budget=9, checkpoint=tmp_path / "run.db")

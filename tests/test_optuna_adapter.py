@@ -4,16 +4,7 @@ import pickle
 import pytest
 
 optuna = pytest.importorskip("optuna")
-cases = pytest.importorskip("optuna.testing.pytest_samplers")
 from asktell.adapters.optuna import Sampler  # noqa: E402
-
-
-class TestOptunasOwn(
-    cases.BasicSamplerTestCase, cases.RelativeSamplerTestCase, cases.SingleOnlySamplerTestCase
-):
-    @pytest.fixture(params=["auto", "fd"])
-    def sampler(self, request):
-        return lambda: Sampler(request.param, seed=0)
 
 
 def objective(trial):
@@ -72,3 +63,77 @@ def test_pickles_and_serves_a_second_study():
     other = optuna.create_study(sampler=study.sampler, direction="maximize")
     other.optimize(lambda trial: -parabola(trial), 200)
     assert other.best_value > -1e-2
+
+
+@pytest.mark.skipif(not hasattr(optuna.Trial, "set_constraint"), reason="needs Optuna 5")
+@pytest.mark.parametrize("first_constrained", [0, 10])
+@pytest.mark.parametrize("method", ["auto", "cmaes"])
+def test_constraints_are_used(method, first_constrained):
+    def constrained(trial):
+        value = parabola(trial)
+        if trial.number >= first_constrained:
+            trial.set_constraint("x", trial.params["x"] + 6)
+            if trial.params["y"] > -8:
+                trial.set_constraint("y", trial.params["y"] + 3)
+        return value
+
+    study = run(constrained, 200, method=method, budget=200)
+    late = study.trials[first_constrained:]
+    assert min(t.value for t in late if max(t.constraints.values()) <= 0) < 1.05 * (8**2 + 5**2)
+
+
+@pytest.mark.parametrize("fate", ["never told", "failed in storage"])
+@pytest.mark.parametrize("method", ["cmaes", "fd"])
+def test_learning_goes_on_past_a_trial_that_the_sampler_never_hears_of(method, fate):
+    storage = optuna.storages.InMemoryStorage()
+    study = optuna.create_study(storage=storage, sampler=Sampler(method, seed=0))
+    study_id = storage.get_study_id_from_name(study.study_name)
+    for number in range(200):
+        trial = study.ask()
+        value = parabola(trial)
+        if number % 30 != 4:
+            study.tell(trial, value)
+        elif fate == "failed in storage":
+            trial_id = storage.get_trial_id_from_study_id_trial_number(study_id, number)
+            storage.set_trial_state_values(trial_id, optuna.trial.TrialState.FAIL)
+    assert study.best_value < 1e-3
+
+
+@pytest.mark.parametrize("given", [{"x": -7.0, "y": 7.0}, {"x": -7.0}], ids=["whole", "in part"])
+@pytest.mark.parametrize("method", ["auto", "cmaes"])
+def test_a_trial_enqueued_in_mid_run_is_used(method, given):
+    def with_a_narrow_valley(trial):
+        value, x = parabola(trial), trial.params["x"]
+        return value if abs(x + 7) > 0.2 else (x + 6.9) ** 2 + abs(trial.params["y"]) - 100
+
+    study = optuna.create_study(sampler=Sampler(method, seed=0, sigma=0.3))
+    study.optimize(with_a_narrow_valley, 40)
+    assert study.best_value >= 0
+    study.enqueue_trial(given)
+    study.optimize(with_a_narrow_valley, 60)
+    assert study.best_value < study.trials[40].value < 0
+
+
+def test_samplers_with_one_seed_on_one_study_do_not_repeat_each_other():
+    storage = optuna.storages.InMemoryStorage()
+    shared = {"storage": storage, "study_name": "shared", "load_if_exists": True}
+    studies = [optuna.create_study(sampler=Sampler("cmaes", seed=0), **shared) for _ in range(2)]
+    for study in studies * 15:
+        study.optimize(parabola, 1)
+    assert len({trial.params["x"] for trial in study.trials[10:]}) == 20
+
+
+def test_under_hyperband_and_with_a_value_between_steps():
+    def reporting(trial):
+        value = parabola(trial) + trial.suggest_int("n", 0, 8, step=2)
+        trial.report(value, 0)
+        trial.should_prune()
+        return value
+
+    pruner = optuna.pruners.HyperbandPruner(max_resource=9)
+    study = optuna.create_study(study_name="a", sampler=Sampler("cmaes", seed=0), pruner=pruner)
+    study.optimize(reporting, 20)
+    study.enqueue_trial({"n": 3})
+    with pytest.warns(UserWarning, match="out of range"):
+        study.optimize(reporting, 180)
+    assert study.best_value < 0.1

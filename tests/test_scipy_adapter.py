@@ -1,3 +1,5 @@
+import sys
+
 import numpy as np
 import pytest
 from asktell.adapters.scipy import scipy_method
@@ -63,7 +65,8 @@ def test_options_tol_and_a_function_that_also_returns_its_gradient():
     def run(**given):
         return optimize.minimize(lambda x: (shifted(x), x), [0, 0], jac=True, method=CMAES, **given)
 
-    assert run(options={"maxfev": 50, "popsize": 10}).nit == 5
+    assert run(options={"maxfev": 50}).nfev == 50
+    assert run(options={"maxiter": 3, "popsize": 10}).nfev == 30
     assert run(tol=1e-2).nfev < run().nfev
     with pytest.raises(TypeError, match="popsize"):
         run(options={"popsze": 10})
@@ -99,3 +102,17 @@ def test_basinhopping_jumps_out_of_the_bounds():
     local = {"method": scipy_method("fd"), "bounds": [(0, 0.5)] * 2}
     result = optimize.basinhopping(shifted, [0, 0], 3, stepsize=5, minimizer_kwargs=local, seed=0)
     assert result.success and result.x == pytest.approx([0.5, 0.5])
+
+
+@pytest.mark.skipif(sys.version_info < (3, 14), reason="annotations are lazy from Python 3.14")
+def test_a_callback_whose_annotation_only_a_type_checker_can_read():
+    def stop(intermediate_result: OnlyForTypeCheckers):  # noqa: F821
+        raise StopIteration
+
+    assert optimize.minimize(shifted, [0, 0], method=CMAES, callback=stop).status == 99
+
+
+def test_keep_feasible_is_refused():
+    constraint = optimize.LinearConstraint([[1, 1]], ub=1, keep_feasible=True)
+    with pytest.raises(ValueError, match="keep_feasible"):
+        optimize.minimize(shifted, [0, 0], constraints=constraint, method=CMAES)

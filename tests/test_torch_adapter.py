@@ -83,3 +83,14 @@ def test_every_candidate_sees_the_same_buffers_and_they_are_restored(model, part
 def test_a_list_keeps_double_precision(model):
     Parameters(model.double()).write([0.1, 0.2, 0.3])
     assert model.bias.item() == 0.3
+
+
+@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])
+def test_a_half_precision_module_learns_with_adam(model, dtype):
+    parameters = Parameters(model.to(dtype))
+    opt = asktell.GaussianES(parameters.read(), sigma=0.1, step=asktell.Adam(0.1), seed=0)
+    for _ in range(60):
+        batch = opt.ask()
+        opt.tell(batch, parameters.evaluate(batch, lambda: error(model)))
+    parameters.write(opt.result.x)
+    assert error(model) == opt.result.value < 0.05 and model.weight.dtype == dtype

@@ -8,7 +8,6 @@ from asktell import methods
 from asktell.core.optimizer import Optimizer
 from asktell.errors import unknown_name
 from asktell.literals import read_option_value
-from asktell.methods.policy.for_policies import policy_method_name
 
 from . import peers
 from .contender import Contender
@@ -101,7 +100,7 @@ def _resolve(name: str) -> tuple[str | None, str, str]:
     library = prefix.lower()
     if library not in peers.PACKAGES:
         try:
-            ours = policy_method_name(name)
+            ours = methods.method_name(name)
         except ValueError:
             known = [*methods.METHODS, *_WELL_KNOWN_PEERS]
             raise ValueError(unknown_name("method", name, known)) from None
