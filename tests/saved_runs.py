@@ -15,6 +15,7 @@ import numpy as np
 
 import asktell
 
+FIXTURES = Path(__file__).parent / "fixtures"
 START = [3.1, -2.2, 1.37]
 ROTATION = np.array([[2, -1, 2], [2, 2, -1], [-1, 2, 2]]) / 3
 
@@ -182,6 +183,17 @@ def run(case):
 def plain(thing):
     """`thing` as JSON gives it back."""
     return json.loads(json.dumps(thing, default=lambda item: item.tolist()))
+
+
+def same(found, expected):
+    """Equal up to rounding, which may differ between platforms."""
+    if isinstance(expected, dict):
+        return all(name in found and same(found[name], expected[name]) for name in expected)
+    if isinstance(expected, list):
+        return len(found) == len(expected) and all(map(same, found, expected))
+    if isinstance(expected, float):
+        return found is not None and np.isclose(found, expected, 1e-6, 1e-12, equal_nan=True)
+    return found == expected
 
 
 def shown(opt):

@@ -1,6 +1,7 @@
 """Objectives, starts and bounds of the kinds that break optimizers."""
 
 import itertools
+from inspect import signature
 
 import numpy as np
 import pandas as pd
@@ -127,6 +128,7 @@ def test_bad_starts_and_bounds_are_named(x0, bounds, message):
 
 def test_all_forms_of_bounds_mean_the_same():
     forms = [(0, 1), [0, 1], [(0, 1)] * 2, ((0, 1), (0, 1)), np.array([[0, 1]] * 2), Bounds(0, 1)]
+    forms += [[(0, 1)], zip([0, 0], [1, 1]), {"a": (0, 1), "b": (0, 1)}.values()]
     batches = [np.asarray(make("cmaes", [0.5, 0.5], bounds=form).ask()) for form in forms]
     assert all(np.array_equal(batch, batches[0]) for batch in batches)
 
@@ -204,3 +206,65 @@ def test_a_misspelt_method_gets_the_nearest_name():
     with pytest.raises(ValueError, match="did you mean 'cmaes'"):
         asktell.methods.create("cmeas", [0.0])
     assert type(asktell.methods.create("CMA-ES", [0.0])) is asktell.CMAES
+
+
+@every_method
+def test_a_space_with_every_variable_fixed_gives_its_point(variant):
+    result = run(make(variant, [1, 2], bounds=[(1, 1), (2, 2)], restarts="ipop"), np.sum)
+    assert (result.x.tolist(), result.value, result.evaluations) == ([1, 2], 3, 1)
+    space = {"a": asktell.Float(1, 1), "b": asktell.Choice(["only"])}
+    assert run(make(variant, space, noisy=True), lambda x: x["a"]).x == {"a": 1, "b": "only"}
+
+
+@every_learner
+@pytest.mark.parametrize("scales", [[1e-19, 1e29], [1e-60, 1e60]])
+def test_boxes_of_very_different_sizes_are_no_divergence(variant, scales):
+    bounds = np.multiply.outer(scales, [0.1, 10])
+    opt = make(variant, bounds.mean(axis=1), bounds=bounds, budget=4000, target=1e-8)
+    assert run(opt, lambda x: sphere(x / scales)).stop_reason == "target reached"
+
+
+@every_method
+@pytest.mark.parametrize(
+    "first", [(-1.7e308, 1.7e308), (1, np.nextafter(1, 2)), (1, 1 + 2e-15), (0, 1e-250)]
+)
+def test_extreme_bounds_give_a_value_and_no_warning(variant, first):
+    x0 = [np.clip(1, *first), 4]
+    opt = make(variant, x0, bounds=[first, (0, 9)], budget=40 if variant == "model" else 200)
+    result = run(opt, lambda x: np.abs(x - 1).sum())
+    assert result.value < 4
+    assert "diverged" not in result.stop_reason
+
+
+@every_method
+def test_sizes_that_cannot_fit_are_refused_at_once(variant):
+    attempts = [
+        lambda: make(variant, np.broadcast_to(0.0, 10**13)),
+        lambda: make(variant).ask(10**14),
+        lambda: make(variant, {"c": asktell.Choice(range(10**13))}),
+    ]
+    for option in {"popsize", "workers", "levels"} & set(signature(type(make(variant))).parameters):
+        attempts.append(lambda option=option: make(variant, **{option: 10**14}).ask())
+    for attempt in attempts:
+        with pytest.raises(ValueError, match=r"GB of memory, and the limit is"):
+            attempt()
+
+
+@pytest.mark.parametrize("option", [1.0, 1, True, np.float64(1), (1.0,), (1,)])
+def test_equal_options_of_different_types_are_told_apart(option):
+    options = ["sqrt", 1, 1.0, True, (1,), (1.0,)]
+    expected = repr(option.item() if isinstance(option, np.generic) else option)
+    assert repr(make("cmaes", {"c": asktell.Choice(options, start=option)}).x["c"]) == expected
+    for first in {"guesses": [{"c": option}]}, {"warm_start": [({"c": option}, 0)]}:
+        assert (
+            repr(make("cmaes", {"c": asktell.Choice(options)}, **first).ask()[0]["c"]) == expected
+        )
+
+
+@pytest.mark.parametrize(
+    "option", ["maximize", "noisy", "asynchronous", "surrogate", "antithetic", "online"]
+)
+def test_text_is_never_a_truth_value(option):
+    variant = {"antithetic": "es", "online": "reinforce"}.get(option, "cmaes")
+    with pytest.raises(TypeError, match=f"{option} must be True or False; got 'no'"):
+        make(variant, **{option: "no"})

@@ -86,3 +86,15 @@ def test_each_form_learns_what_it_can_represent():
     assert solves("diagonal", lambda x: weights @ x**2)
     assert solves("limited", cigar)
     assert not solves("diagonal", cigar)
+
+
+@both
+@pytest.mark.parametrize("dtype", ["float16", "bfloat16"])
+def test_half_precision_does_not_round_the_search_away(variant, dtype):
+    torch = pytest.importorskip("torch")
+    options = {"step": asktell.Adam(1e-3)} if variant == "es" else {}
+    opt = make(variant, torch.ones(20, dtype=getattr(torch, dtype)), sigma=1e-3, **options)
+    assert float(opt.ask().stacked().std()) == pytest.approx(1e-3, rel=0.2)
+    opt.tell(opt.pending, [float(((x - 1.02) ** 2).sum()) for x in opt.pending])
+    assert float(opt.sigma.max()) < 2e-3
+    assert run(opt, lambda x: float(((x - 1.02) ** 2).sum()), generations=80).value < 1e-3

@@ -241,3 +241,30 @@ def test_a_noisy_recommendation_is_feasible_before_the_first_generation_ends():
     opt.tell(batch, rows[:, 1], constraints=rows[:, 0])
     assert opt.result.feasible
     assert opt.result.x[0] <= 0
+
+
+@every_method
+def test_a_point_that_was_not_asked_counts_for_the_result(variant):
+    opt = make(variant, SPACE, budget=40)
+    first = opt.ask(1)
+    x = {"rate": 1e-4, "layers": 7, "width": 20, "act": "gelu", "fixed": 2}
+    for wrong in x | {"layers": 9}, x | {"fixed": 3}:
+        with pytest.raises(ValueError, match="must be a number from"):
+            opt.add(wrong, 0.0)
+    assert opt.add(x, tuning_loss(x)) == 1
+    opt.tell(first, [tuning_loss(first[0])])
+    rest = opt.ask()
+    assert ([*first.ids, 1, *rest.ids])[: 2 + len(rest)] == list(range(2 + len(rest)))
+    assert opt.pending.ids == rest.ids
+    opt.tell(rest, [tuning_loss(point) for point in rest])
+    result = run(opt, tuning_loss)
+    assert (result.x, result.evaluations <= 40) == (x, True)
+
+
+@every_learner
+def test_a_run_that_failures_stopped_can_be_reopened(variant):
+    opt = make(variant, budget=20_000, target=1e-8)
+    run(opt, sphere, generations=1)
+    assert run(opt, lambda x: np.nan).value > 1e-8
+    opt.reopen()
+    assert run(opt, sphere).stop_reason == "target reached"

@@ -9,11 +9,11 @@ from pathlib import Path
 import numpy as np
 import pytest
 import saved_runs
+from saved_runs import FIXTURES, same
 
 import asktell
 
-HERE = Path(__file__).parent
-FOLDERS = sorted(HERE.glob("fixtures/format-*"))
+FOLDERS = sorted(FIXTURES.glob("format-*"))
 every_format = pytest.mark.parametrize("folder", FOLDERS, ids=lambda folder: folder.name)
 
 
@@ -23,17 +23,6 @@ def in_a_fresh_process(check, folder, name, tmp_path):
     command = [sys.executable, __file__, check.__name__, folder, tmp_path / name]
     done = subprocess.run(command, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr[-3000:]
-
-
-def same(found, expected):
-    """Equal up to rounding, which may differ between platforms."""
-    if isinstance(expected, dict):
-        return all(name in found and same(found[name], expected[name]) for name in expected)
-    if isinstance(expected, list):
-        return len(found) == len(expected) and all(map(same, found, expected))
-    if isinstance(expected, float):
-        return found == pytest.approx(expected, rel=1e-6, abs=1e-12, nan_ok=True)
-    return found == expected
 
 
 def check_optimizer(path, expected):

@@ -7,6 +7,9 @@ from asktell.storage import Savable
 _MULTIPLIER_RATE = _PENALTY_RATE = 0.2  # so both average over about five generations
 _INSET = 0.5  # of a constraint's spread; aiming inside keeps some candidates feasible to the end
 _LARGEST_PUSH, _LARGEST_RELEASE = 1, 3  # spreads by which one generation moves a multiplier
+_PENALTY_UNDER_NOISE = (
+    0.3  # noise inflates the variation, and a steep penalty keeps the mean inside
+)
 _HUGE, _TINY = 1e100, 1e-50  # squares and ratios of anything between stay finite
 
 
@@ -30,6 +33,8 @@ class Lagrangian(Savable):
         centre, spread = g.mean(axis=0), g.std(axis=0)
         spread = np.where(spread > _TINY, spread, np.abs(centre) + _TINY)
         penalties = self._adapt_penalties(f, g, spread)
+        if noisy:
+            penalties *= _PENALTY_UNDER_NOISE
 
         # Under noise the spread stays wide, and the mean itself is what gets recommended.
         inset = 0 if noisy else _INSET * spread

@@ -23,7 +23,8 @@ class Limits(Savable):
         self.set_max_time(max_time)
         self.patience = None if patience is None else check_count("patience", patience)
         self.elapsed = 0.0
-        self.forget_failures()
+        self.failed_in_a_row = self._failed_generations = 0
+        self.hopeless = False
 
     def set_budget(self, budget: int | None) -> None:
         self.budget: float = math.inf if budget is None else check_count("budget", budget)
@@ -53,9 +54,8 @@ class Limits(Savable):
         self._failed_generations += 1
 
     def forget_failures(self) -> None:
-        self.failed_in_a_row: int = 0
-        self._failed_generations: int = 0
-        self.hopeless: bool = False
+        self.failed_in_a_row = self._failed_generations = 0
+        self.hopeless = False
 
     def reason(self, evaluations: int) -> str | None:
         """Why no further evaluation should start."""

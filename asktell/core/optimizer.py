@@ -79,7 +79,7 @@ class Optimizer(Recordable):
     def __init_subclass__(cls) -> None:
         super().__init_subclass__()
         if is_ours(cls):
-            inherit_options(cls, cls.__mro__[1], SPACE_OPTIONS * cls.learns_from_episodes)
+            inherit_options(cls, SPACE_OPTIONS * cls.learns_from_episodes)
 
     # Two underscores keep what follows apart from any name that a user's subclass picks.
     def __init__(
@@ -153,12 +153,12 @@ class Optimizer(Recordable):
         Raises:
             BudgetExhausted: The whole budget has been asked.
         """
-        books, algorithm, entry = self.__books, self.__algorithm, self.__open
+        books, algorithm = self.__books, self.__algorithm
         ledger, room = books.ledger, books.room(n)
         if not room:
             return Batch(ledger.origin, ())
-        check = books.check_to_make(algorithm, None if entry else self.__last_size)
-        entry = check or entry or self.__open_next()
+        check = books.check_to_make(algorithm, None if self.__open else self.__last_size)
+        entry = check or self.__open or self.__open_next()
         wanted = entry.size - entry.asked
         if n is None and 1 < room <= wanted and not check and books.verifier.cuts_batch(algorithm):
             room -= 1
@@ -182,14 +182,17 @@ class Optimizer(Recordable):
                 algorithm.take_in(entry.part(start, stop))
             elif arrivals is not None and as_they_come and entry.role in ("generation", "surplus"):
                 arrivals.add(entry.part(start, stop), entry.draw.generation)
-        entry = self.__open
-        if entry is None:
+        if self.__open is None:
             return
+        entry = self.__open
         if arrivals is not None and as_they_come and entry.role == "generation":
             self.__learn_from_arrivals(entry, arrivals)
         elif not entry.missing:
             self.__open = None
-            self.__learn(entry) if entry.role == "generation" else self.__begin_at_best(entry)
+            if entry.role == "generation":
+                self.__learn(entry)
+            else:
+                self.__begin_at_best(entry)
 
     def add(self, x: Any, value: Any, constraints: Any = None) -> int:
         """Take a result for a point that was not asked.
@@ -278,7 +281,7 @@ class Optimizer(Recordable):
     def budget(self, budget: int | None) -> None:
         books = self.__books
         if budget is not None:
-            check_count("budget", budget, max(1, min(books.ledger.asked, books.limits.budget)))
+            check_count("budget", budget, max(1, int(min(books.ledger.asked, books.limits.budget))))
         before = books.limits.budget
         books.limits.set_budget(budget)
         if books.limits.budget != before:
@@ -371,8 +374,8 @@ class Optimizer(Recordable):
         if books.verifier.noisy:
             books.verifier.search_moves_on()
         if self.__guesses is not None:
-            self.__open = books.ledger.open(self.__guesses, "guesses", algorithm.seed_group)
-            self.__guesses = None
+            guesses, self.__guesses = self.__guesses, None
+            self.__open = books.ledger.open(guesses, "guesses", algorithm.seed_group)
             return self.__open
         points = self._propose() if self._space.dim else self._space.start[None]
         if algorithm.notes:

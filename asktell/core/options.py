@@ -2,6 +2,7 @@
 
 import inspect
 import re
+from collections import ChainMap
 from typing import Any, TypedDict
 
 import numpy as np
@@ -39,23 +40,24 @@ class SharedOptionsAndSigma(SharedOptions, total=False):
     sigma: Any
 
 
-def inherit_options(cls: type, parent: type, refused: tuple[str, ...]) -> None:
-    """Spell out in the signature and docstring of `cls` what its `**options` pass to `parent`."""
+def inherit_options(cls: type, refused: tuple[str, ...]) -> None:
+    """Spell out in the signature and docstring of `cls` what its `**options` pass on."""
     init = vars(cls).get("__init__")
     if init is not None:
         signature = inspect.signature(init)
         own = [p for p in signature.parameters.values() if p.kind is not p.VAR_KEYWORD]
         passed_on = [
             parameter
-            for name, parameter in inspect.signature(parent).parameters.items()
+            for name, parameter in inspect.signature(cls.__mro__[1]).parameters.items()
             if parameter.kind is parameter.KEYWORD_ONLY
             and name not in (*signature.parameters, *refused)
         ]
         init.__signature__ = signature.replace(parameters=own + passed_on)
     if cls.__doc__:
-        described = _described_arguments(parent) | _described_arguments(cls)
-        names = [name for name in inspect.signature(cls).parameters if name in described]
-        section = "Args:\n" + "".join(described[name].rstrip() + "\n" for name in names)
+        described = ChainMap(*map(_described_arguments, cls.__mro__))
+        names = dict.fromkeys([*inspect.signature(cls).parameters, *_described_arguments(cls)])
+        entries = [described[name].rstrip() for name in names if name in described]
+        section = "\n".join(["Args:", *entries, ""])
         text, found = _ARGUMENTS.subn(lambda _: section, inspect.cleandoc(cls.__doc__))
         cls.__doc__ = text if found else f"{text}\n\n{section}"
 

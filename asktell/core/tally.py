@@ -96,10 +96,11 @@ class Tally(Savable):
         return self._shown + shown(self._unlogged(now, step_size))
 
     def to_record(self, now: Verdict, step_size: float | None) -> Record:
-        history = [list(row) for row in self.progress(now, step_size, sign=1)]
+        snapshots = self._history + self._unlogged(now, step_size)
+        history = [[n, loss, size, row.tolist()] for n, loss, size, row in snapshots]
         counts = {"evaluations": self.evaluations, "failures": self.failures}
         best = {"best": self.best.to_record(), "improved_at": self.improved_at}
-        return {**counts, **best, "history": [[*row[:3], list(row[3])] for row in history]}
+        return {**counts, **best, "history": history}
 
     def restore(self, record: Record) -> None:
         self.evaluations, self.failures = record["evaluations"], record["failures"]

@@ -1,6 +1,6 @@
 """Reading `bounds`, and the two ways in which samplers stay inside them."""
 
-from collections.abc import Iterator, MappingView
+from collections.abc import Iterator, ValuesView
 from typing import Any
 
 import numpy as np
@@ -31,7 +31,7 @@ def read_bounds(bounds: Any, size: int) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _pairs(bounds: Any, size: int) -> np.ndarray:
-    if isinstance(bounds, Iterator | MappingView):
+    if isinstance(bounds, Iterator | ValuesView):
         bounds = list(bounds)
     numeric = is_tensor(bounds) or isinstance(bounds, np.ndarray)
     table = to_numpy(bounds) if numeric else np.array(bounds, dtype=object)

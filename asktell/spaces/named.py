@@ -114,6 +114,8 @@ class NamedSpace(Space):
         return unit
 
     def neighbours(self, point: np.ndarray, reach: int = 1) -> np.ndarray:
+        if self.discrete is None:
+            return super().neighbours(point)
         row = self.rows(point[None])[0]
         moves = [(i, row[i] + s) for i in self._numbers[self._integers] for s in (-reach, reach)]
         moves += [(i, option) for i, a, b in self._choices for option in range(b - a)]

@@ -28,7 +28,8 @@ def differs(value: np.ndarray | float, again: np.ndarray | float, progress: floa
     with np.errstate(invalid="ignore", over="ignore"):
         gap, size = np.abs(np.subtract(value, again)), np.abs(value)
         matters = gap > _NEGLIGIBLE * np.minimum(size, progress)
-        return bool((matters & (gap > _ROUNDING * size) & (gap < math.inf)).any())
+        rounding = _ROUNDING * np.fmax(size, min(progress, 1.0))  # a zero may be a difference
+        return bool((matters & (gap > rounding) & (gap < math.inf)).any())
 
 
 class NoiseTest(Savable):

@@ -29,6 +29,8 @@ class RecentSamples(Savable):
         wanted = max(_SAMPLES_A_COORDINATE * space.dim, _FEWEST_SAMPLES)
         self._capacity = max(min(wanted, _MOST_NUMBERS // max(space.dim, 1)), 2)
         self._points, self._values = np.empty((0, space.dim)), np.empty((0, 0))
+        self._unfitted = 0
+        self._clear_slopes: tuple[np.ndarray, np.ndarray] | None = None
 
     def see(self, generation: Generation) -> None:
         recent = generation.part(0, min(len(generation.losses), self._capacity))
@@ -38,17 +40,37 @@ class RecentSamples(Savable):
         earlier = self._values.reshape(len(self._points), recent.constraints.shape[1])
         self._points = np.concatenate([self._points, points])[-self._capacity :]
         self._values = np.concatenate([earlier, recent.constraints[usable]])[-self._capacity :]
+        self._unfitted += len(points)
+        if self._unfitted >= self._capacity // 2:
+            self._unfitted, self._clear_slopes = 0, self.slopes()
 
-    def scales(self) -> np.ndarray:
+    def slopes(self) -> tuple[np.ndarray, np.ndarray] | None:
+        """Each constraint's slopes by some scales, and those scales.
+
+        Once samples lie so close that noise hides a slope, the last one that showed is kept.
+        """
+        if (model := self._model()) is None:
+            return None
+        (slopes, fitted), scales = model, self._scales()
+        is_hidden = fitted.var(axis=0) < (self._values - fitted).var(axis=0)
+        if self._clear_slopes is None or not is_hidden.any():
+            return slopes, scales
+        earlier, earlier_scales = self._clear_slopes
+        wider = np.maximum(scales, earlier_scales)
+        return np.where(
+            is_hidden[:, None], earlier / earlier_scales, slopes / scales
+        ) * wider, wider
+
+    def _scales(self) -> np.ndarray:
         spread = self._points.std(axis=0)
         return np.where(spread > 0, spread, 1.0)
 
     @one_thread
-    def model(self) -> tuple[np.ndarray, np.ndarray] | None:
-        """Each constraint's slopes by `scales`, and each sample's values as the model has them."""
+    def _model(self) -> tuple[np.ndarray, np.ndarray] | None:
+        """Each constraint's slopes by `_scales`, and each sample's values as the model has them."""
         if len(self._points) < self._space.dim + 2:
             return None
-        offsets = (self._points - self._points.mean(axis=0)) / self.scales()
+        offsets = (self._points - self._points.mean(axis=0)) / self._scales()
         centre = self._values.mean(axis=0)
         slopes = np.linalg.lstsq(offsets, self._values - centre, rcond=1e-9)[0]
         return slopes.T, centre + offsets @ slopes
@@ -56,12 +78,12 @@ class RecentSamples(Savable):
     def feasible_near(self, point: Array) -> tuple[Array, np.ndarray] | None:
         """The nearest sample that the model too holds feasible, with its constraints' values."""
         feasible = (self._values <= 0).all(axis=1)
-        if feasible.any() and (model := self.model()) is not None:
+        if feasible.any() and (model := self._model()) is not None:
             doubt = (self._values - model[1]).std(axis=0) / 2
             feasible &= (model[1] + doubt <= 0).all(axis=1)
         if not feasible.any():
             return None
-        distances = (((self._points - arrays.to_numpy(point)) / self.scales()) ** 2).sum(axis=1)
+        distances = (((self._points - arrays.to_numpy(point)) / self._scales()) ** 2).sum(axis=1)
         nearest = np.where(feasible, distances, np.inf).argmin()
         return arrays.like(self._points[nearest], point), self._values[nearest]
 
@@ -81,9 +103,9 @@ class Projection(Savable):
         self.constraints_are_noisy: bool | None = None
         self._tries = 0
         self._slopes = None
-        if (model := samples.model()) is not None:
-            self._scales = samples.scales()
-            self._slopes = model[0] if space.discrete is None else model[0] * ~space.discrete
+        if (model := samples.slopes()) is not None:
+            slopes, self._scales = model
+            self._slopes = slopes * (True if space.discrete is None else ~space.discrete)
         self._last: tuple[np.ndarray, np.ndarray] | None = None  # the step, and the values before
 
     @property

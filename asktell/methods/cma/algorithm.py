@@ -123,7 +123,7 @@ class CMA(Algorithm):
             self._model.add(generation.points, generation.losses)
 
     def summary(self) -> Summary:
-        known = self._model and (self._model.points, self._model.losses, None)
+        known = (self._model.points, self._model.losses, None) if self._model else None
         shape = self._distribution.covariance()
         return Summary(self.estimate(), self.spread, shape, self.popsize, known=known)
 

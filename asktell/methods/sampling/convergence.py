@@ -8,6 +8,7 @@ from asktell.arrays import Array, namespace
 from asktell.storage import Savable
 
 _EQUAL_VALUES = 1e-14  # relative
+_NARROWEST = 1e-120  # methods widen any spread to about this, which is no runaway
 _RUNAWAY_SPREAD, _RUNAWAY_LOSS = 1e25, -1e100
 
 
@@ -58,7 +59,7 @@ class Convergence(Savable):
         precision = 10 * namespace(mean).finfo(mean.dtype).eps
         if (spread <= precision * abs(mean)).all():
             return "converged: the steps are below the precision of x"
-        growth = spread / self._sigma0
+        growth = spread / namespace(spread).clip(self._sigma0, _NARROWEST, None)
         outruns_the_rest = float(growth.max()) > _RUNAWAY_SPREAD * max(1.0, float(growth.min()))
         if outruns_the_rest or low < _RUNAWAY_LOSS:
             return "diverged: the objective seems to have no bound"
