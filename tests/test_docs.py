@@ -1,5 +1,8 @@
 """Every snippet and example runs, each page in a process and an empty folder of its own."""
 
+import doctest
+import importlib
+import inspect
 import re
 import subprocess
 import sys
@@ -12,6 +15,7 @@ import asktell
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 EXTRAS = "nevergrad|cma|cocoex|matplotlib|dask|distributed|optuna|sklearn|torch|imageio|pygame"
+NEVER_CONSTRUCTED = ("Batch", "BudgetExhausted", "SavedFileError", "Comparison", "Agent", "Score")
 COMMAND = "import shlex, subprocess, sys; subprocess.run([sys.executable, '-m', *shlex.split({!r})], check=True)"  # noqa: E501
 
 
@@ -45,8 +49,31 @@ def test_example_runs(example, tmp_path):
     run_script(example, tmp_path)
 
 
-def test_the_reference_lists_every_public_name():
-    reference = (ROOT / "docs" / "api.md").read_text(encoding="utf-8")
-    for name in set(asktell.__all__) - {"adapters", "methods", "policies"}:
-        assert callable(getattr(asktell, name))
-        assert f"`{name}" in reference
+def public_names():
+    table = (ROOT / "docs" / "api.md").read_text(encoding="utf-8")
+    rows = re.findall(r"^\| `(asktell\.[\w.]+)` \| ([^|]*)\|", table, re.MULTILINE)
+    names = [("asktell", name) for name in asktell.__all__ if callable(getattr(asktell, name))]
+    return names + [(module, name) for module, row in rows for name in re.findall(r"\w+", row)]
+
+
+@pytest.mark.parametrize(("module", "name"), public_names())
+def test_a_docstring_has_every_parameter_and_an_example_that_runs(
+    module, name, tmp_path, monkeypatch
+):
+    monkeypatch.chdir(tmp_path)
+    try:
+        thing = getattr(importlib.import_module(module), name)
+        examples = doctest.DocTestFinder().find(thing, globs=vars(inspect.getmodule(thing)).copy())
+        runner = doctest.DebugRunner(optionflags=doctest.NORMALIZE_WHITESPACE)
+        for example in examples:
+            runner.run(example)
+    except (ModuleNotFoundError, doctest.UnexpectedException) as error:
+        cause = error.exc_info[1] if isinstance(error, doctest.UnexpectedException) else error
+        if isinstance(cause, ModuleNotFoundError) and re.match(EXTRAS, cause.name):
+            pytest.skip(f"needs {cause.name}")
+        raise
+    assert ">>>" in thing.__doc__
+    if name not in NEVER_CONSTRUCTED:
+        parameters = inspect.signature(thing).parameters.values()
+        named = [p.name for p in parameters if p.kind not in (p.VAR_KEYWORD, p.VAR_POSITIONAL)]
+        assert [p for p in named if not re.search(rf"^ +{p}: ", thing.__doc__, re.MULTILINE)] == []
