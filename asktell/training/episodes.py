@@ -43,6 +43,16 @@ class EpisodeJob(Recordable):
         xs = self.xs if len(self.xs) == 1 else self.xs[start:stop]
         return replace(self, xs=xs, seeds=self.seeds[start:stop])
 
+    def full_returns(self, episodes: list[Trajectory]) -> np.ndarray:
+        """Their returns. One that this job cut before the time limit is taken to go on as it did
+        after its first third, since a start often pays in ways that do not last."""
+        returns = np.array([episode.total_reward for episode in episodes])
+        unplayed = self.interface.max_steps - self.max_steps
+        for number, episode in enumerate(episodes):
+            if unplayed and len(episode) == self.max_steps and not episode.terminated:
+                returns[number] += unplayed * episode.rewards[self.max_steps // 3 :].mean()
+        return returns
+
 
 class JobResult(NamedTuple):
     episodes: list[Trajectory]  # with observations encoded, but not yet normalized

@@ -13,15 +13,22 @@ _CHEAP_PLAY_OFF_SHARE = _CHEAP_SHARE / 4
 _QUICK_STEPS, _MOST_QUICK_EPISODES = 2000, 300  # worth playing however short the run was
 
 
+def _episode_steps(learners: list[Learner], checker: Checker) -> float:
+    """The longest mean length of late; 0 before any episode."""
+    players: list[Learner | Score] = [*learners, *filter(None, [checker.best])]
+    return max(player.episode_steps for player in players)
+
+
 def reserved_steps(
     learners: list[Learner], checker: Checker, runner: EpisodeRunner, limit: int
 ) -> int:
     """The steps to keep for the end: half to choose an agent, and half to score it."""
-    longest = max(learner.episode_steps for learner in learners)
-    if checker.best:
-        longest = max(longest, checker.best.episode_steps)
+    longest = _episode_steps(learners, checker)
     wanted = max(2 * runner.whole_waves(SCORING_EPISODES) * longest, _CHEAP_SHARE * limit)
-    least = min(runner.whole_waves(FEWEST_EPISODES) * longest, limit / 2)
+    if longest:
+        least = min(runner.whole_waves(FEWEST_EPISODES) * longest, limit / 2)
+    else:  # the first generation may never end
+        least = min(runner.whole_waves(1) * learners[0].interface.max_steps, limit / 4)
     return int(max(min(wanted, _LARGEST_RESERVE * limit), least))
 
 
@@ -33,7 +40,9 @@ def play_off(learners: list[Learner], checker: Checker, budget: StepBudget) -> S
         if learner.steps and learner.may_sample_better:
             scores.append(Score(learner.agent(stochastic=True), learner.method))
     # Equal shares, so that an agent whose episodes never end leaves steps for the others.
-    share = budget.steps_left // (2 * len(scores))
+    longest = _episode_steps(learners, checker) or learners[0].interface.max_steps
+    spare = budget.steps_left - int(budget.runner.whole_waves(FEWEST_EPISODES) * longest)
+    share = min(budget.steps_left // 2, spare) // len(scores)
     cheap = _CHEAP_PLAY_OFF_SHARE * budget.runner.steps
     episodes = 1
     while episodes <= _MOST_PLAY_OFF_EPISODES:

@@ -89,7 +89,7 @@ class Learner(Recordable):
         if not episodes or len(episodes) < len(batch):
             return False
 
-        returns = np.array([self._full_return(episode) for episode in episodes])
+        returns = job.full_returns(episodes)
         returns[np.isnan(returns)] = -math.inf
         self.best_return = float(returns.max())
         self.episode_steps = sum(map(len, episodes)) / len(episodes)
@@ -114,15 +114,6 @@ class Learner(Recordable):
         if self.samples_actions:
             weight = max(1 / (1 + len(self.levels) / _AVERAGING), _LEAST_WEIGHT)
         self.estimate = self.estimate + weight * (self.optimizer.x - self.estimate)
-
-    def _full_return(self, episode: Trajectory) -> float:
-        """The return. An episode that was stopped early is taken to go on as it did after its
-        first third, since a start often pays in ways that do not last."""
-        unplayed = self.interface.max_steps - self.horizon
-        if len(episode) < self.horizon or episode.terminated or not unplayed:
-            return episode.total_reward
-        lasting_reward = float(episode.rewards[self.horizon // 3 :].mean())
-        return episode.total_reward + lasting_reward * unplayed
 
     def _warm_up(self, budget: StepBudget) -> bool:
         """Learn the observations' scales from random actions, before any parameter moves."""

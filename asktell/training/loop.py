@@ -143,10 +143,12 @@ def _result(
 ) -> TrainResult:
     checker, target = portfolio.checker, runner.target(plan.target)
     confirmed = checker.confirms(target)
+    scores = dict.fromkeys([chosen, checker.best, checker.held_out])  # each once
+    earlier = [score for score in scores if score and score is not fresh]
     return TrainResult(
         agent=fresh.agent,
         value=fresh.mean,
-        standard_error=cautious_error(fresh, chosen.returns, checker.recent),
+        standard_error=cautious_error(fresh, earlier, checker.recent),
         episodes=len(fresh.returns),
         steps=runner.steps,
         learning_steps=runner.learning_steps,

@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from asktell.core.trajectory import Trajectory
 from asktell.storage import Record, Recordable
@@ -18,7 +19,9 @@ FEWEST_EPISODES = 2  # that have a spread
 _FEWEST_RECENT, _MOST_RECENT = 300, 5000
 # With two, two standard errors cover an outcome that happens to be absent 94 % of the time.
 _IMAGINED_EXTREMES = 2
-_STEPS_FOR_EXTREMES = 10_000  # further back, they are those of a much poorer policy
+# Further back, an extreme may be a much poorer policy's. It then counts for no more than the loss
+# of the whole return.
+_STEPS_FOR_EXTREMES = 10_000
 
 
 class Score(Recordable):
@@ -92,28 +95,42 @@ def merit(score: Score) -> float:
 
 
 class RecentReturns(Recordable):
-    """The returns and lengths of a run's latest episodes, whoever played them.
+    """A run's latest episodes, whoever played them: their returns, lengths and policies' sizes.
 
     They show how badly or how well an episode can go, which an agent's own few may not.
     """
 
-    def __init__(self, returns: Sequence[float] = (), lengths: Sequence[int] = ()) -> None:
-        self._returns, self._lengths = np.array(returns, float), np.array(lengths, int)
+    def __init__(
+        self, returns: ArrayLike = (), lengths: ArrayLike = (), sizes: ArrayLike = ()
+    ) -> None:
+        self._returns = np.array(returns, float)
+        self._lengths, self._sizes = np.array(lengths, int), np.array(sizes, int)
 
     def to_record(self) -> Record:
-        return {"returns": self._returns, "lengths": self._lengths}
+        return {"returns": self._returns, "lengths": self._lengths, "sizes": self._sizes}
 
     def add(self, job: EpisodeJob, episodes: list[Trajectory]) -> None:
-        returns = np.array([episode.total_reward for episode in episodes])
-        lengths = np.array([len(episode) for episode in episodes])
+        returns = job.full_returns(episodes)
         finite = np.isfinite(returns)
+        lengths = np.array([len(episode) for episode in episodes])[finite]
+        sizes = np.full(len(lengths), job.policy.x0.size)
         self._returns = np.append(self._returns, returns[finite])[-_MOST_RECENT:]
-        self._lengths = np.append(self._lengths, lengths[finite])[-_MOST_RECENT:]
+        self._lengths = np.append(self._lengths, lengths)[-_MOST_RECENT:]
+        self._sizes = np.append(self._sizes, sizes)[-_MOST_RECENT:]
 
-    def latest(self, steps: float) -> np.ndarray:
+    def akin_to(self, agent: Agent) -> "RecentReturns":
+        """Those played by policies of the agent's size: another learner's say little of it."""
+        akin = self._sizes == agent.x.size
+        return RecentReturns(self._returns[akin], self._lengths[akin], self._sizes[akin])
+
+    def within(self, steps: float) -> np.ndarray:
+        """The returns of the last `steps` steps."""
+        count = np.searchsorted(np.cumsum(self._lengths[::-1]), steps, side="right")
+        return self._returns[len(self._returns) - count :]
+
+    def latest(self, steps: float = 0) -> np.ndarray:
         """The last few hundred returns, or those of the last `steps` steps if they are more."""
-        within = np.searchsorted(np.cumsum(self._lengths[::-1]), steps, side="right")
-        return self._returns[-self.count_kept(int(within)) :]
+        return self._returns[-self.count_kept(len(self.within(steps))) :]
 
     @staticmethod
     def count_kept(episodes: int) -> int:
@@ -121,18 +138,22 @@ class RecentReturns(Recordable):
         return min(max(episodes, _FEWEST_RECENT), _MOST_RECENT)
 
 
-def cautious_error(fresh: Score, earlier: Sequence[float], recent: RecentReturns) -> float:
+def cautious_error(fresh: Score, earlier: Sequence[Score], recent: RecentReturns) -> float:
     """The standard error of `fresh.mean`, allowing for outcomes that its episodes happen to lack.
 
     Twenty successes in a row have no spread, though one episode in thirty may fail. So the
-    spread comes from the agent's `earlier` returns as well, and a few episodes are imagined at
+    spread comes from its returns in `earlier` scores too, and a few episodes are imagined at
     the extreme of the recent ones, much as in Agresti and Coull's interval for a proportion.
     """
-    own = np.array([*earlier, *fresh.returns])
+    own = np.concatenate([each.returns for each in (*earlier, fresh) if each.agent is fresh.agent])
     own = own[np.isfinite(own)]
     if not math.isfinite(fresh.mean):
         return math.nan
     variance = float(own.var(ddof=1)) if len(own) > 1 else 0.0
-    seen = np.append(recent.latest(_STEPS_FOR_EXTREMES), own)
-    extreme = float(abs(seen - own.mean()).max())
+    akin = recent.akin_to(fresh.agent)
+    near, far = (
+        float(abs(np.append(returns, own) - own.mean()).max())
+        for returns in (akin.within(_STEPS_FOR_EXTREMES), akin.latest())
+    )
+    extreme = max(near, min(far, abs(float(own.mean()))))
     return math.sqrt(variance / len(fresh.returns) + _IMAGINED_EXTREMES * (extreme / len(own)) ** 2)

@@ -2,6 +2,8 @@
 
 from typing import Any
 
+import numpy as np
+
 from asktell.storage.savable import from_record
 
 from .tree import Saved, convert, converts
@@ -79,8 +81,10 @@ def _portfolio(saved: Saved) -> Any:
     # That release's "confirmed" had no bound on its error, so the target is tested afresh. It
     # kept no returns of single episodes; those of generations show how badly one can go.
     curve = saved["_curve"]
-    levels = [level for level in curve[:, 2].tolist() if abs(level) < float("inf")]
-    recent = from_record("RecentReturns", {"returns": levels, "lengths": [1] * len(levels)})
+    played = curve[np.isfinite(curve[:, 2])]
+    sizes = [saved["learners"][int(number)]["estimate"].size for number in played[:, 1]]
+    generations = {"returns": played[:, 2], "lengths": np.diff(played[:, 0], prepend=0)}
+    recent = from_record("RecentReturns", generations | {"sizes": sizes})
     checker = {"best": convert(saved["best"]), "held_out": None, "confirmed": None}
     record = {
         "learners": convert(saved["learners"]),
