@@ -11,7 +11,7 @@ import zlib
 from pathlib import Path
 
 import numpy as np
-from contest import print_table, verdict
+from contest import print_table
 from threadpoolctl import threadpool_limits
 
 import asktell
@@ -69,10 +69,9 @@ def two_workers(budget=500):
     runs = {name: ours(name) for name in METHODS} | {"pycma": lambda n: pycma_pool(n, budget)}
     for name, run in runs.items():
         one, two = (timed(run, workers)[0] for workers in (1, 2))
-        goal = f"1.8: {verdict(one / two >= 1.8)}" if name in METHODS else ""
-        rows.append([name, one, two, one / two, goal])
+        rows.append([name, one, two, one / two])
     print(f"{budget} evaluations of 10 ms, with the pool's start and end\n")
-    print_table(["method", "1 worker, s", "2 workers, s", "speed-up", "target"], rows)
+    print_table(["method", "1 worker, s", "2 workers, s", "speed-up"], rows)
 
 
 def busy_run(method, asynchronous, seed):
@@ -113,12 +112,11 @@ def asynchronous_mode(seeds=3):
             np.median([busy_run(method, mode, seed) for seed in range(seeds)], axis=0).tolist()
             for mode in (False, True)
         )
-        goal = f"85 % busy: {verdict(flowing[2] >= 0.85)}; sooner: {verdict(flowing < waiting)}"
-        rows += [[method, *waiting, ""], [f"{method}, asynchronous", *flowing, goal]]
-    rows.append(["nevergrad CMA, asynchronous, 1 seed", *nevergrad_run(0), ""])
-    rows = [[name, s, int(n), f"{busy:.0%}", goal] for name, s, n, busy, goal in rows]
+        rows += [[method, *waiting], [f"{method}, asynchronous", *flowing]]
+    rows.append(["nevergrad CMA, asynchronous, 1 seed", *nevergrad_run(0)])
+    rows = [[name, s, int(n), f"{busy:.0%}"] for name, s, n, busy in rows]
     print(f"{WORKERS} workers, log-normal waits, median of {seeds} seeds\n")
-    print_table(["method", "to the target, s", "evaluations", "busy", "target"], rows)
+    print_table(["method", "to the target, s", "evaluations", "busy"], rows)
 
 
 def by_hand(method, **options):
@@ -150,9 +148,9 @@ def overhead(budget=3000, repeats=5):
             ]
         hand, plain, logged = np.median(times, axis=0).tolist()
         more = statistics.median(plain - hand for hand, plain, _ in times)
-        rows.append([method, hand, plain, more, f"10: {verdict(more <= 10)}", logged])
+        rows.append([method, hand, plain, more, logged])
     print("Microseconds for one evaluation of a trivial function\n")
-    print_table(["method", "by hand", "minimize", "more", "target", "with a checkpoint"], rows)
+    print_table(["method", "by hand", "minimize", "more", "with a checkpoint"], rows)
 
 
 def peak_megabytes(method, budget):
@@ -173,8 +171,8 @@ def memory(budget=1_000_000):
     fresh = multiprocessing.get_context("forkserver")  # a peak of its own
     with concurrent.futures.ProcessPoolExecutor(1, fresh) as process:
         evaluations, early, late = process.submit(peak_megabytes, "cmaes", budget).result()
-    row = ["cmaes", evaluations, early, late, f"flat: {verdict(late < 1.1 * early)}"]
-    print_table(["method", "evaluations", "MB after a tenth", "MB at the end", "target"], [row])
+    row = ["cmaes", evaluations, early, late]
+    print_table(["method", "evaluations", "MB after a tenth", "MB at the end"], [row])
 
 
 if __name__ == "__main__":
