@@ -14,6 +14,7 @@ plugins:
   - mkdocstrings:
       handlers:
         python:
+          paths: [build] # see site_hooks.py
           options:
             force_inspection: true # a method's shared options join its docstring on import
             docstring_options: { warn_missing_types: false, warn_unknown_params: false }

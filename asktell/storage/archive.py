@@ -54,9 +54,7 @@ def _is_database(path: Path) -> bool:
 
 def write(thing: Recordable, file: IO[bytes]) -> None:
     arrays = ArrayWriter()
-    record = Encoder(arrays, as_record=True).encode(
-        thing if isinstance(thing, Recordable) else None
-    )
+    record = Encoder(arrays, as_record=True).encode(thing)
     encoder = Encoder(arrays, as_record=False)
     state = {"root": encoder.encode(thing), "versions": encoder.versions}
     document = {"version": FORMAT_VERSION, "record": record, "state": state}
