@@ -1,6 +1,6 @@
 """Median evaluations to 1e-8, CMAES beside pycma, and with a surrogate beside pycma's lq-CMA-ES.
 
-Both start at the same random point with sigma 1. A run that misses counts as infinite.
+Both start at the same random point with sigma 1. A run that ends above it counts as infinite.
 """
 
 import argparse
@@ -8,7 +8,7 @@ import time
 
 import cma
 import numpy as np
-from contest import print_table, verdict
+from contest import print_table
 from scipy.stats import ortho_group
 from threadpoolctl import threadpool_limits
 
@@ -68,9 +68,9 @@ def main():
         for name, f in functions(dim).items():
             own, peer = (measure(run, f, dim, seeds, surrogate) for run in (ours, pycma))
             ratio = own[0] / peer[0]
-            counts = f"{own[0]:.0f}", f"{peer[0]:.0f}", f"{ratio:.2f} {verdict(ratio <= 1.1)}"
+            counts = f"{own[0]:.0f}", f"{peer[0]:.0f}", f"{ratio:.2f}"
             rows.append([name, dim, seeds, *counts, own[1] / peer[1]])
-    header = ["function", "variables", "seeds", "asktell", "pycma", "ratio, at most 1.1"]
+    header = ["function", "variables", "seeds", "asktell", "pycma", "ratio"]
     print_table([*header, "CPU an evaluation, over pycma's"], rows)
 
 

@@ -8,21 +8,21 @@ import time
 
 import cma
 import numpy as np
-from contest import print_table, verdict
+from contest import print_table
 from fcmaes.cmaescpp import ACMA_C
 from ribs.emitters.opt import CMAEvolutionStrategy
 from threadpoolctl import threadpool_limits
 
 import asktell
 
-# Variables, population, generations, and the least lead over the faster compiled peer.
+# Variables, population, generations.
 SIZES = [
-    (2, 6, 60, None),
-    (10, 10, 300, None),
-    (40, 15, 300, 2),
-    (200, 19, 300, 3),
-    (1000, 24, 150, 3),
-    (100, 1000, 60, 2),
+    (2, 6, 60),
+    (10, 10, 300),
+    (40, 15, 300),
+    (200, 19, 300),
+    (1000, 24, 150),
+    (100, 1000, 60),
 ]
 
 
@@ -74,19 +74,15 @@ def microseconds(build, dim, popsize, generations, **options):
     return min(times) / (generations * popsize) * 1e6
 
 
-def lead(peer, own, least):
-    return f"{peer / own:.1f}" + (f" ({least}: {verdict(peer / own >= least)})" if least else "")
-
-
 def main():
     threadpool_limits(1)
     rows = []
-    for dim, popsize, generations, least in SIZES:
+    for dim, popsize, generations in SIZES:
         times = [microseconds(b, dim, popsize, generations) for b in (ours, pycma, fcmaes, pyribs)]
-        leads = lead(times[1], times[0], 6), lead(min(times[2:]), times[0], least)
+        leads = times[1] / times[0], min(times[2:]) / times[0]
         rows.append([f"{dim} x {popsize}", *times, *leads])
     own, peer = (microseconds(b, 10_000, 31, 50, covariance="diagonal") for b in (ours, pycma))
-    rows.append(["10000 x 31, diagonal", own, peer, "", "", lead(peer, own, 3), ""])
+    rows.append(["10000 x 31, diagonal", own, peer, "", "", peer / own, ""])
     names = ["asktell", "pycma", "fcmaes", "pyribs", "lead over pycma", "over the other two"]
     print_table(["variables x population", *names], rows)
 

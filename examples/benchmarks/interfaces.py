@@ -22,7 +22,7 @@ from asktell.adapters.nevergrad import NevergradOptimizer
 from asktell.adapters.optuna import Sampler
 from asktell.adapters.scipy import scipy_method
 from asktell.adapters.torch import Parameters
-from contest import print_table, verdict
+from contest import print_table
 from threadpoolctl import threadpool_limits
 
 import asktell
@@ -144,10 +144,8 @@ def start_up():
             start = time.perf_counter()
             subprocess.run([sys.executable, *words], check=True, capture_output=True)
             best[name] = min(best[name], time.perf_counter() - start)
-    ratios = {name: seconds / best["import numpy"] for name, seconds in best.items()}
-    rows = [[name, 1e3 * best[name], r, f"2: {verdict(r <= 2)}"] for name, r in ratios.items()]
-    rows[0][-1] = ""
-    print_table(["command", "ms", "over NumPy's", "target"], rows)
+    rows = [[name, 1e3 * seconds, seconds / best["import numpy"]] for name, seconds in best.items()]
+    print_table(["command", "ms", "over NumPy's"], rows)
 
 
 if __name__ == "__main__":

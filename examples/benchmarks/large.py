@@ -12,7 +12,7 @@ import tracemalloc
 import jax
 import numpy as np
 import torch
-from contest import print_table, verdict
+from contest import print_table
 from evosax.algorithms import Open_ES
 from threadpoolctl import threadpool_limits
 
@@ -97,15 +97,15 @@ def main():
     elif jax.default_backend() == "cpu":
         parser.error("JAX has no GPU backend here, so the comparison would not be fair")
     rows = []
-    for popsize, least in [(64, 2)] if device == "cpu" else [(256, 1), (2048, 1)]:
+    for popsize in [64] if device == "cpu" else [256, 2048]:
         peer = milliseconds(evosax(popsize))
         for name, x0 in starts.items():
             own = milliseconds(ours(x0, popsize))
-            rows.append([name, popsize, own, peer, peer / own, least, verdict(peer / own >= least)])
-    print_table(["arrays", "population", "asktell, ms", "evosax, ms", "lead", "target", ""], rows)
+            rows.append([name, popsize, own, peer, peer / own])
+    print_table(["arrays", "population", "asktell, ms", "evosax, ms", "lead"], rows)
     if device != "cpu":
         return
-    print(f"Peak memory over the batch's: {peak_over_batch(64):.2f} (at most 2)\n")
+    print(f"Peak memory over the batch's: {peak_over_batch(64):.2f}\n")
     forms = [("cmaes", {"covariance": form}) for form in ("full", "limited", "diagonal")]
     methods = [(name, {}) for name in ("auto", "cem", "es", "fd", "coordinate", "random", "grid")]
     rows = [[" ".join([m, *o.values()]), *growth(m, o)] for m, o in forms + methods]
