@@ -1,3 +1,5 @@
+from pathlib import Path
+
 from hypothesis import HealthCheck, settings
 
 settings.register_profile(
@@ -8,3 +10,15 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
+
+
+def pytest_addoption(parser):
+    parser.addoption(
+        "--list-skipped", type=Path, metavar="FILE", help="write what was skipped, for pytest @FILE"
+    )
+
+
+def pytest_terminal_summary(terminalreporter, config):
+    if path := config.getoption("--list-skipped"):
+        skipped = terminalreporter.stats.get("skipped", [])
+        path.write_text("\n".join(sorted({report.nodeid for report in skipped})), encoding="utf-8")
