@@ -90,7 +90,7 @@ def test_bad_constraints_are_explained(constraints, message):
 def test_keep_feasible_is_refused_where_scipy_would_honour_it(kind):
     function = [[1, 1]] if kind is LinearConstraint else sum
     with pytest.raises(ValueError, match="keep_feasible"):
-        minimize(distance, [0, 0], constraints=kind(function, -1, 1, keep_feasible=True))
+        FunctionSource(distance, constraints=kind(function, -1, 1, keep_feasible=True))
     FunctionSource(distance, constraints=kind(function, 1, 1, keep_feasible=True))
 
 

@@ -113,6 +113,6 @@ def test_a_callback_whose_annotation_only_a_type_checker_can_read():
 
 
 def test_keep_feasible_is_refused():
-    constraint = optimize.LinearConstraint([[1, 1]], ub=1, keep_feasible=True)
+    constraint = optimize.NonlinearConstraint(sum, -np.inf, 1, keep_feasible=True)
     with pytest.raises(ValueError, match="keep_feasible"):
         optimize.minimize(shifted, [0, 0], constraints=constraint, method=CMAES)

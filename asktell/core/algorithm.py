@@ -1,7 +1,7 @@
 """The interface of an algorithm: a search without books."""
 
 import math
-from typing import ClassVar, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -48,11 +48,12 @@ class Algorithm(Savable):
     The attributes up to `workers` say what it can do; they may be properties.
     """
 
-    first_noise_test: ClassVar[int] = 100  # evaluations before the best point is first repeated
+    first_noise_test = 100  # evaluations before the best point is first repeated
     reads_constraints = False  # if not, it gets losses with a penalty for breaking them
     reads_failures = False  # if not, it is spared a generation in which everything failed
     proposes_mean = False  # every candidate is the estimate itself
     learns_from_any = False  # `update` accepts a `foreign` generation
+    learns_from_surplus = False  # `take_in` also gets the results of what `sample` gave
     seed_group = ONE_SEED_FOR_ALL  # consecutive candidates that share an evaluation seed
     workers = 1  # its generations are multiples of this
 

@@ -46,6 +46,8 @@ class Optimizer(Recordable):
         maximize: Seek the largest value. Trajectories' returns are always maximized.
         bounds: One `(low, high)` pair a variable with `None` for an open side, one pair for all,
             or a `scipy.optimize.Bounds`.
+        constraints: SciPy's `LinearConstraint`, or several. They hold at every candidate. The
+            values of other constraints go to `tell`.
         sigma: The first step size: one number, or one a variable. By default a fifth of the range
             between two bounds, or else half of the variable's size.
         noisy: The same point may give different values. If left out, repeats test for it.
@@ -75,6 +77,7 @@ class Optimizer(Recordable):
     learns_from_episodes: ClassVar[bool] = False  # takes a policy, and is told trajectories
     plans_own_restarts: ClassVar[bool] = False  # spends any budget, and without one stops by itself
     keeps_array_type: ClassVar[bool] = False  # works on float32 and on tensors
+    steps_past_constraints: ClassVar[bool] = False  # does better if linear ones are not held
 
     def __init_subclass__(cls) -> None:
         super().__init_subclass__()
@@ -91,6 +94,7 @@ class Optimizer(Recordable):
         target: float | None = None,
         maximize: bool = False,
         bounds: Any = None,
+        constraints: Any = None,
         sigma: Any = None,
         noisy: bool = False,
         restarts: int | str | None = None,
@@ -103,7 +107,7 @@ class Optimizer(Recordable):
     ) -> None:
         for name in unknown:
             raise unknown_option(type(self), name)
-        space = self._space = read_space(x0, bounds, self.keeps_array_type)
+        space = self._space = read_space(x0, bounds, self.keeps_array_type, constraints)
         episodic, maximize = self.learns_from_episodes, check_flag("maximize", maximize)
         goal = ReturnGoal(type(self).__name__) if episodic else ScalarGoal(maximize)
         noisy = check_flag("noisy", noisy) or episodic
@@ -178,7 +182,8 @@ class Optimizer(Recordable):
         algorithm, arrivals = self.__algorithm, self.__arrivals
         as_they_come = arrivals is not None and algorithm.learns_from_any
         for entry, start, stop in self.__books.enter(batch, results, constraints, algorithm):
-            if entry.role == "outside":
+            is_welcome = entry.role == "surplus" and algorithm.learns_from_surplus
+            if is_welcome or entry.role == "outside":
                 algorithm.take_in(entry.part(start, stop))
             elif arrivals is not None and as_they_come and entry.role in ("generation", "surplus"):
                 arrivals.add(entry.part(start, stop), entry.draw.generation)

@@ -9,7 +9,7 @@ import numpy as np
 
 from asktell.errors import unknown_name
 
-SPACE_OPTIONS = ("bounds", "sigma", "guesses", "warm_start")  # not for methods with a policy
+SPACE_OPTIONS = ("bounds", "constraints", "sigma", "guesses", "warm_start")  # not for a policy
 _ARGUMENTS = re.compile(r"^Args:\n((?:    .*\n?)+)", re.MULTILINE)
 _ARGUMENT = re.compile(r"^    (\w+): .*\n?(?:        .*\n?)*", re.MULTILINE)
 
@@ -32,6 +32,7 @@ class SharedOptions(RunOptions, total=False):
     """Those of every method that takes `x0`, apart from `sigma`."""
 
     bounds: Any
+    constraints: Any
     guesses: Any
     warm_start: Any
 

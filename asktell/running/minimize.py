@@ -4,6 +4,7 @@ import contextlib
 import copy
 import difflib
 import functools
+import itertools
 import math
 import os
 from collections.abc import Callable, Mapping
@@ -17,6 +18,8 @@ from asktell.core.optimizer import Optimizer
 from asktell.core.result import Result
 from asktell.errors import check_flag
 from asktell.signatures import parameters_of
+from asktell.spaces.constraints import listed
+from asktell.spaces.linear import as_function, can_hold
 
 from .evaluator import Evaluator
 from .executors import Executor, count_workers
@@ -106,10 +109,12 @@ def minimize(
         >>> result.x.round(2)
         array([1., 1.])
     """
+    kind, constraints = methods.method_class(method), listed(constraints)
+    held = [can_hold(each, x0) and not kind.steps_past_constraints for each in constraints]
     source = FunctionSource(
         f,
         args=args,
-        constraints=constraints,
+        constraints=[as_function(c) if is_held else c for c, is_held in zip(constraints, held)],
         equality_tolerance=equality_tolerance,
         vectorized=vectorized,
         pass_seed=pass_seed,
@@ -119,7 +124,6 @@ def minimize(
         raise TypeError(f"callback must be a function of the result so far; got {callback!r}")
     progress = check_flag("progress", progress)
     allow_changed_objective = check_flag("allow_changed_objective", allow_changed_objective)
-    kind = methods.method_class(method)
     options = {"bounds": bounds, "seed": seed, "target": target, "noisy": noisy, **method_options}
     options |= {name: check_flag(name, options[name]) for name in _METHOD_FLAGS if name in options}
     asynchronous, max_time = options.get("asynchronous", False), options.get("max_time")
@@ -130,10 +134,11 @@ def minimize(
     if kind.plans_own_restarts:
         # It would spend all of a budget. Only it gets `workers`: other methods must not vary by it.
         limits = {"budget": budget, "workers": count_workers(workers, executor)}
-    opt = _create(kind, x0, options | limits)
-    evaluator_for = functools.partial(
-        Evaluator, source, workers=workers, executor=executor, timeout=timeout
-    )
+    linear = {"constraints": list(itertools.compress(constraints, held))} if any(held) else {}
+    opt = _create(kind, x0, options | limits | linear)
+
+    def evaluator_for(opt: Optimizer) -> Evaluator:
+        return Evaluator(_without_held(source, held, opt), opt, workers, executor, timeout)
 
     with contextlib.ExitStack() as stack:
         journal = None
@@ -192,6 +197,14 @@ def _create(kind: type[Optimizer], x0: object, options: dict[str, Any]) -> Optim
             if f"unknown option {name!r}" in str(error) and (meant := _keyword_meant_by(name)):
                 raise TypeError(f"unknown option {name!r}; did you mean {meant!r}?") from None
         raise
+
+
+def _without_held(source: FunctionSource, held: list[bool], opt: Optimizer) -> FunctionSource:
+    """Constraints that always hold need no evaluation. A run of format 1 holds none."""
+    source = copy.copy(source)
+    if opt.pending.origin.space.polytope is not None:
+        source.constraints = [c for c, is_held in zip(source.constraints, held) if not is_held]
+    return source
 
 
 def _keyword_meant_by(name: str) -> str | None:

@@ -86,14 +86,17 @@ def read_constraints(given: object, vectorized: bool, tolerance: float) -> list[
     SciPy's forms always take one, as they do in `scipy.optimize.minimize`.
     """
     tolerance = check_positive("equality_tolerance", tolerance)
-    if isinstance(given, Iterable) and not isinstance(given, Mapping | str):
-        items = list(given)
-    else:
-        items = [] if given is None else [given]
     return [
         Constraint(item, vectorized=vectorized) if callable(item) else _from_scipy(item, tolerance)
-        for item in items
+        for item in listed(given)
     ]
+
+
+def listed(given: object) -> list[Any]:
+    """One constraint, several or none."""
+    if isinstance(given, Iterable) and not isinstance(given, Mapping | str):
+        return list(given)
+    return [] if given is None else [given]
 
 
 def _from_scipy(item: Any, tolerance: float) -> Constraint:
@@ -109,9 +112,9 @@ def _from_scipy(item: Any, tolerance: float) -> Constraint:
         is_inequality = np.not_equal(item.lb, item.ub)  # SciPy ignores it for an equality too
         if np.any(is_inequality & np.asarray(getattr(item, "keep_feasible", False), bool)):
             raise ValueError(
-                "keep_feasible=True cannot be honoured: candidates may break a constraint. "
-                "Only bounds= are never broken; for other limits, return NaN where the function "
-                "cannot be evaluated, and leave keep_feasible out"
+                "keep_feasible=True cannot be honoured: candidates may break this constraint. "
+                "Only bounds and linear constraints that the optimizer is given always hold. "
+                "Return NaN where the function cannot be evaluated, and leave keep_feasible out"
             )
         if hasattr(item, "fun"):
             return Constraint(item.fun, item.lb, item.ub, (), tolerance)

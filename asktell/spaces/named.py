@@ -5,11 +5,13 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from asktell.errors import check_memory, unknown_name
 from asktell.storage import Record
 
 from .bounds import is_free
+from .linear import read_linear
 from .space import Space
 from .variables import Choice, Float, Int
 
@@ -42,12 +44,13 @@ class NamedSpace(Space):
         start[unset] = low[unset] / 2 + high[unset] / 2
         self._set_box(start, low, high)
 
-    def _lay_out_coordinates(self, kinds: list[Float | Choice]) -> None:
-        """The numbers come first, then the coordinates of each choice."""
+    def _lay_out_coordinates(self, kinds: list[Float | Choice], basic: ArrayLike = ()) -> None:
+        """The numbers come first, then each choice. `basic` variables follow from the others."""
         is_whole = np.array([isinstance(kind, Int | Choice) for kind in kinds])
         has_room = np.where(
             is_whole, self._floor < self._ceiling, is_free(self._floor, self._ceiling)
         )
+        has_room &= ~np.isin(np.arange(self.size), basic)
         is_one_hot = np.array([isinstance(kind, Choice) and kind.high > 1 for kind in kinds])
         self._numbers = np.flatnonzero(has_room & ~is_one_hot)
         self._integers = np.flatnonzero(is_whole[self._numbers])
@@ -57,6 +60,7 @@ class NamedSpace(Space):
         for i in np.flatnonzero(is_one_hot).tolist():
             first, self.dim = self.dim, self.dim + int(kinds[i].high) + 1
             self._choices.append((i, first, self.dim))
+        self.discrete = None
         if len(self._integers) or self._choices:
             self.discrete = np.ones(self.dim, dtype=bool)
             self.discrete[: len(self._numbers)] = is_whole[self._numbers]
@@ -69,12 +73,29 @@ class NamedSpace(Space):
         low[len(self._numbers) :], high[len(self._numbers) :] = 0, 1
         return low, high
 
-    def to_record(self) -> Record:
+    def _variables_record(self) -> Record:
         return {"variables": self._variables}
 
     @classmethod
-    def from_record(cls, record: Record) -> "NamedSpace":
+    def _from_variables(cls, record: Record) -> "NamedSpace":
         return cls(record["variables"])
+
+    def _limits(self) -> list[np.ndarray]:
+        return [self._floor.astype(float), self._ceiling.astype(float)]
+
+    def _stop_searching(self, variables: np.ndarray) -> None:
+        row = self.rows(self.start[None])
+        self._lay_out_coordinates(list(self._variables.values()), variables)
+        self._set_box(self.encode(row)[0], *self._box())
+
+    def _number_slopes(self, point: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        slopes = np.ones(len(self._numbers))
+        slopes[self._logs] = np.exp(point[self._logs])
+        return self._numbers, slopes
+
+    @property
+    def one_hot(self) -> np.ndarray:
+        return np.arange(self.dim) >= len(self._numbers)
 
     def names(self, count: int) -> list[str]:
         return [str(name) for name in itertools.islice(self._variables, count)]
@@ -88,8 +109,7 @@ class NamedSpace(Space):
             points[:, first:stop] = (picked == np.arange(stop - first)) + 0 * picked  # keeps NaN
         return points
 
-    def rows(self, points: np.ndarray) -> np.ndarray:
-        points = self.fold(points)
+    def _decode(self, points: np.ndarray) -> np.ndarray:
         numbers = points[:, : len(self._numbers)].copy()
         if len(self._logs):
             numbers[:, self._logs] = np.exp(np.minimum(numbers[:, self._logs], 700))
@@ -104,7 +124,7 @@ class NamedSpace(Space):
     def snap(self, points: np.ndarray) -> np.ndarray:
         if self.discrete is None:
             return points
-        return np.where(self.discrete, self.encode(self.rows(points)), points)
+        return np.where(self.discrete, self.encode(self._decode(self.fold(points))), points)
 
     def unit(self, point: np.ndarray) -> np.ndarray:
         if self.discrete is None:
@@ -116,7 +136,7 @@ class NamedSpace(Space):
     def neighbours(self, point: np.ndarray, reach: int = 1) -> np.ndarray:
         if self.discrete is None:
             return super().neighbours(point)
-        row = self.rows(point[None])[0]
+        row = self._decode(self.fold(point[None]))[0]
         moves = [(i, row[i] + s) for i in self._numbers[self._integers] for s in (-reach, reach)]
         moves += [(i, option) for i, a, b in self._choices for option in range(b - a)]
         moves = [(i, min(max(to, self._floor[i]), self._ceiling[i])) for i, to in moves]
@@ -135,9 +155,12 @@ class NamedSpace(Space):
         return values
 
     def point(self, value: Any, name: str) -> np.ndarray:
-        return self.encode(self.read_row(value, name)[None])[0]
+        return self.encode(self._flatten(value, name)[None])[0]
 
     def read_row(self, value: Any, name: str) -> np.ndarray:
+        return self._check_linear(self._flatten(value, name), name)
+
+    def _flatten(self, value: Any, name: str) -> np.ndarray:
         self._check_names(value, name)
         variables = self._variables.items()
         return np.array([kind.number(value[key], f"{name}[{key!r}]") for key, kind in variables])
@@ -151,10 +174,10 @@ class NamedSpace(Space):
             raise ValueError(f"{name} lacks the variable {key!r}")
 
     def gradient(self, slopes: np.ndarray, point: np.ndarray, per_log: bool = True) -> Any:
-        numbers, row = slopes[: len(self._numbers)].copy(), np.zeros(self.size)
+        row = np.zeros(self.size)
+        row[self._numbers] = slopes[: len(self._numbers)]
         if per_log:
-            numbers[self._logs] /= np.exp(point[self._logs])
-        row[self._numbers] = numbers
+            row[self._numbers] /= self._number_slopes(point)[1]
         return dict(zip(self._variables, row.tolist()))
 
     def by_variable(self, given: Any, name: str) -> np.ndarray:
@@ -178,11 +201,12 @@ class NamedSpace(Space):
         return numbers + [np.eye(stop - first) for _, first, stop in self._choices]
 
 
-def read_space(x0: Any, bounds: Any, keep_array_type: bool) -> Space:
+def read_space(x0: Any, bounds: Any, keep_array_type: bool, constraints: object = None) -> Space:
     if isinstance(x0, Space):
         return x0
-    if not isinstance(x0, Mapping):
-        return Space(x0, bounds, keep_array_type)
-    if bounds is not None:
+    if isinstance(x0, Mapping) and bounds is not None:
         raise ValueError("a named space carries its own bounds; leave out bounds=")
-    return NamedSpace(x0)
+    space = NamedSpace(x0) if isinstance(x0, Mapping) else Space(x0, bounds, keep_array_type)
+    if (limits := read_linear(constraints, x0, space.size)) is not None:
+        space.restrict(limits)
+    return space

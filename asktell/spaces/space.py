@@ -12,10 +12,12 @@ from asktell.errors import check_memory
 from asktell.storage import Record, Recordable
 
 from .bounds import is_free, mirror, read_bounds
+from .polytope import POLYTOPE_LIMIT, Box, LinearLimits, Polytope
 
 _WIDEST_BOX = 1e18  # bounds that are farther apart only stand in for infinity,
 _WIDEST_BOX_FOR_ITS_START = 1e6  # unless the start is within this factor of their width
 _SIMILAR_DECADES = 0.7  # the deviation of the logarithms of entries that share one size
+_ROOMY = 3.0  # a fifth of a box this many times the start's size dwarfs it
 _SMALLEST_SIZE = 1e-100
 _COPIES_OF_X0 = 12  # that even the leanest method holds
 
@@ -27,9 +29,8 @@ class Space(Recordable):
     one number for each of the user's `size` variables. A *value* is what the objective is given.
     """
 
-    discrete: np.ndarray | None = (
-        None  # mask of the coordinates that `snap` changes, if there are any
-    )
+    discrete: np.ndarray | None = None  # marks the coordinates that `snap` changes, if any
+    polytope: Polytope | None = None  # the linear constraints, which every row meets
 
     def __init__(self, x0: Any, bounds: Any = None, keep_array_type: bool = False) -> None:
         given = _read_array("x0", x0, keep_array_type)
@@ -47,17 +48,60 @@ class Space(Recordable):
             self._set_box(self._whole[free], low[free], high[free])
 
     def to_record(self) -> Record:
+        record = self._variables_record()
+        if (polytope := self.polytope) is not None:
+            record["linear"] = [polytope.matrix, polytope.lower, polytope.upper]
+        return record
+
+    @classmethod
+    def from_record(cls, record: Record) -> "Space":
+        space = cls._from_variables(record)
+        if "linear" in record:
+            space.restrict(LinearLimits(*record["linear"]))
+        return space
+
+    def _variables_record(self) -> Record:
         record = {"x0": self._whole.reshape(self.shape), "bounds": None}
         if self.bounded or self._free is not None:
             record["bounds"] = np.column_stack(self._limits())
         return record
 
     @classmethod
-    def from_record(cls, record: Record) -> "Space":
+    def _from_variables(cls, record: Record) -> "Space":
         return cls(record["x0"], record["bounds"], keep_array_type=True)
+
+    def restrict(self, limits: LinearLimits) -> None:
+        """Make `limits` hold for every row, the start included. An equality saves a coordinate."""
+        if self.size > POLYTOPE_LIMIT:
+            raise ValueError(
+                f"linear constraints can be held for at most {POLYTOPE_LIMIT:,} variables; got "
+                f"{self.size:,}. Tell their values, like those of any other constraint"
+            )
+        start = arrays.to_numpy(self.rows(self.start[None])[0]).astype(float)
+        columns, slopes = self._number_slopes(arrays.to_numpy(self.start))
+        scales, whole = np.ones(self.size), np.zeros(self.size, bool)
+        scales[columns] = slopes * self.local_sigma()[: len(columns)]
+        whole[columns] = False if self.discrete is None else self.discrete[: len(columns)]
+        polytope = Polytope(limits, Box(*self._limits(), whole, scales), start)
+        self._stop_searching(polytope.basic)
+        self.polytope = polytope
+        start = arrays.like(polytope.nearest_start(start), self.start)
+        self.start = self.clip(self.encode(start[None])[0])
+
+    def _stop_searching(self, variables: np.ndarray) -> None:
+        columns = np.arange(self.size)[self._free_columns]
+        kept = np.flatnonzero(~np.isin(columns, variables))
+        self._free, self.dim = columns[kept], len(kept)
+        self.low, self.high, self.start = self.low[kept], self.high[kept], self.start[kept]
+
+    def _number_slopes(self, point: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The variables that the first coordinates stand for, and their derivatives by those."""
+        return np.arange(self.size)[self._free_columns], np.ones(self.dim)
 
     def _limits(self) -> list[np.ndarray]:
         """The lowest and the highest row."""
+        if self.polytope is not None:
+            return [self.polytope.low, self.polytope.high]
         sides = [arrays.to_numpy(self._whole).astype(float) for _ in range(2)]
         for side, limit in zip(sides, (self.low, self.high)):
             side[self._free_columns] = arrays.to_numpy(limit)
@@ -90,6 +134,26 @@ class Space(Recordable):
         size = np.abs(arrays.to_numpy(self.start))
         return (width < _WIDEST_BOX) | (width / _WIDEST_BOX_FOR_ITS_START < size)
 
+    @property
+    def one_hot(self) -> np.ndarray:
+        """Which coordinates each stand for one option of a choice."""
+        return np.zeros(self.dim, bool)
+
+    def walls_near(self, point: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The limits on a move from `point`, as `normals @ move <= room`."""
+        low, high = self.snap(np.array([self.low, self.high]))
+        normals = np.vstack([np.eye(self.dim), -np.eye(self.dim)])
+        room = np.append(high - point, point - low)
+        limited = np.isfinite(room) & np.tile(~self.one_hot, 2)
+        normals, room = normals[limited], room[limited]
+        if (polytope := self.polytope) is None:
+            return normals, room
+        columns, slopes = self._number_slopes(point)
+        linear = np.zeros((len(polytope.room), self.dim))
+        linear[:, : len(columns)] = polytope.normals[:, columns] * slopes
+        left = polytope.room - polytope.normals @ self._decode(point[None])[0]
+        return np.vstack([normals, linear]), np.append(room, left)
+
     def window(self, centre: np.ndarray, reach: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The box, with open coordinates closed at `reach` from `centre`."""
         low = np.where(self.boxed, self.low, self.clip(centre - reach))
@@ -111,6 +175,29 @@ class Space(Recordable):
         """Points inside the box, moved to the middle of their whole numbers and choices."""
         return points
 
+    def project(self, points: np.ndarray) -> np.ndarray:
+        """The nearest points that are evaluated just as they are."""
+        points = self.snap(self.clip(points))
+        if self.polytope is None:
+            return points
+        rows = self._decode(points)
+        inside = self.polytope.admits(rows)[:, None]
+        return np.where(inside, points, self.encode(self.polytope.project(rows)))
+
+    def evaluated(self, points: np.ndarray) -> np.ndarray:
+        """The points that are evaluated in the place of `points`."""
+        points = self.snap(self.fold(points))
+        if self.polytope is None:
+            return points
+        inside = self.admits(points)[:, None]
+        return np.where(inside, points, self.encode(self.rows(points)))
+
+    def admits(self, points: np.ndarray) -> np.ndarray:
+        """Which points of the box meet the linear constraints."""
+        if self.polytope is None:
+            return np.ones(len(points), bool)
+        return self.polytope.admits(self._decode(points))
+
     def unit(self, point: np.ndarray) -> np.ndarray:
         """How far each discrete coordinate lies from its next value; 0 for the others."""
         return np.zeros(self.dim)
@@ -120,7 +207,13 @@ class Space(Recordable):
         return np.empty((0, self.dim))
 
     def rows(self, points: Array) -> Array:
-        points = self.fold(points)
+        rows = self._decode(self.fold(points))
+        if self.polytope is None:
+            return rows
+        inside = self.polytope.reflect(arrays.to_numpy(rows).astype(float))
+        return arrays.like(self.polytope.complete(inside), rows)
+
+    def _decode(self, points: Array) -> Array:
         if self._free is None:
             return points
         rows = arrays.namespace(points).tile(self._whole, (len(points), 1))
@@ -149,6 +242,11 @@ class Space(Recordable):
         """The row of a value that the user supplies, which must lie in the space."""
         row = self._flatten(value, name)
         self._check_inside(name, row, *self._limits())
+        return self._check_linear(row, name)
+
+    def _check_linear(self, row: Array, name: str) -> Array:
+        if self.polytope is not None:
+            self.polytope.check(arrays.to_numpy(row), name)
         return row
 
     def _flatten(self, value: Any, name: str) -> Array:
@@ -182,14 +280,27 @@ class Space(Recordable):
 
     def default_sigma(self) -> np.ndarray:
         """A fifth of the range; without one, half of the variable's size."""
+        return np.where(self.boxed, self._fifths(), self._start_sizes() / 2)
+
+    def local_sigma(self) -> np.ndarray:
+        """For a search near the start, which a box that dwarfs the start says nothing about."""
+        sizes = self._start_sizes()
+        dwarfs = self._fifths() > _ROOMY * np.maximum(sizes, 1)
+        return np.where(dwarfs, sizes / 2, self.default_sigma())
+
+    def _fifths(self) -> np.ndarray:
+        fifths = arrays.to_numpy(self.high) / 5 - arrays.to_numpy(self.low) / 5
+        if self.polytope is None:
+            return fifths
+        return fifths / np.where(self.one_hot, 1, self._by_coordinate(self.polytope.crowding()))
+
+    def _start_sizes(self) -> np.ndarray:
         size = np.abs(arrays.to_numpy(self.start), dtype=float)
         known = size > _SMALLEST_SIZE
         # Entries that look like draws of one size share it: a small one is small by chance.
         if known.any() and np.log10(size[known]).std() < _SIMILAR_DECADES:
             size = np.maximum(size, np.median(size[known]))
-        size = np.where(known, size, 1.0)
-        fifth = arrays.to_numpy(self.high) / 5 - arrays.to_numpy(self.low) / 5
-        return np.where(self.boxed, fifth, size / 2)
+        return np.where(known, size, 1.0)
 
     def grid_axes(self, low: np.ndarray, high: np.ndarray, levels: int) -> Iterable[np.ndarray]:
         """For each variable in turn, its levels as rows of its own coordinates."""

@@ -51,6 +51,8 @@ class FiniteDifference(GradientMethod):
         array([ 6., -2.])
     """
 
+    steps_past_constraints = True  # a difference along one variable cannot follow a wall
+
     def __init__(
         self,
         x0: Any,

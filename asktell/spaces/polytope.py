@@ -1,0 +1,221 @@
+"""Linear constraints that are known in advance, and so can hold at every candidate."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from asktell.storage import Savable
+
+POLYTOPE_LIMIT = 2000  # variables; the equalities are eliminated in a dense matrix
+_NO_RESIDUAL = 1e-9  # below this, the dual problem is solved exactly and the primal has no point
+_ROUNDING = 4 * float(np.finfo(float).eps)
+_DEPENDENT = 1e-10  # what elimination leaves of a row that others imply
+_GOOD_PIVOT = 0.1  # of the largest coefficient
+_SOFTNESS = 0.25  # scales; nearer than this, a reflected point hugs the boundary
+_MOST_ROUNDS = 50
+_NO_POINT = "no point meets the bounds and the linear constraints together"
+
+
+class LinearLimits(NamedTuple):
+    """`low <= matrix @ row <= high`."""
+
+    matrix: np.ndarray
+    low: np.ndarray
+    high: np.ndarray
+
+
+class Box(NamedTuple):
+    """For each variable: its bounds, whether it is a whole number, and a typical step."""
+
+    low: np.ndarray
+    high: np.ndarray
+    whole: np.ndarray
+    scales: np.ndarray
+
+
+class Polytope(Savable):
+    """The rows within `box` and `limits`.
+
+    Each equality makes one variable *basic*: it follows from the others, and is not searched.
+    What remains, the bounds of basic variables included, is `normals @ row <= room`.
+    """
+
+    def __init__(self, limits: LinearLimits, box: Box, start: np.ndarray) -> None:
+        self.matrix, self.lower, self.upper = limits
+        self.low, self.high, self._whole, self._scales = box
+        self._movable = self.low < self.high
+        self._eliminate(start)
+        self._movable[self.basic] = False
+
+    def _eliminate(self, start: np.ndarray) -> None:
+        """Gauss-Jordan elimination. The bounds of each basic variable become one more row."""
+        matrix, lower, upper = self.matrix.copy(), self.lower.copy(), self.upper.copy()
+        sizes = np.abs(matrix) @ self._scales
+        slack = np.minimum(start - self.low, self.high - start) / self._scales
+        pivots: dict[int, int] = {}
+        for i in np.flatnonzero(lower == upper).tolist():
+            if (j := self._pivot(matrix[i], lower[i], sizes[i], slack)) is not None:
+                pivots[i], pivot = j, matrix[i, j]
+                matrix[i], lower[i], upper[i] = matrix[i] / pivot, *[lower[i] / pivot] * 2
+                factors = matrix[:, j] * (np.arange(len(matrix)) != i)
+                matrix -= np.outer(factors, matrix[i])
+                lower, upper = lower - factors * lower[i], upper - factors * lower[i]
+                sizes[i] /= abs(pivot)
+        matrix[np.abs(matrix) * self._scales < _DEPENDENT * sizes[:, None]] = 0
+        rows, self.basic = list(pivots), np.array(list(pivots.values()), int)
+        matrix[:, self.basic] = 0
+        self._totals, self._shares = lower[rows], matrix[rows]
+        lower[rows] = self._totals - self.high[self.basic]
+        upper[rows] = self._totals - self.low[self.basic]
+        is_constant = ~matrix[:, self._movable].any(axis=1)
+        gaps = np.maximum(lower - matrix @ start, matrix @ start - upper)
+        if (gaps > _DEPENDENT * (sizes + np.abs(self.matrix) @ np.abs(start)))[is_constant].any():
+            raise ValueError(_NO_POINT)
+        normals, room = np.vstack([matrix, -matrix]), np.append(upper, -lower)
+        matters = np.isfinite(room) & ~np.tile(is_constant, 2)
+        self.normals, self.room = normals[matters], room[matters]
+
+    def _pivot(self, row: np.ndarray, total: float, size: float, slack: np.ndarray) -> int | None:
+        """A variable far from its bounds. A whole number only if it is sure to stay whole."""
+        weights = np.abs(row) * self._scales * self._movable
+        weights[weights < _DEPENDENT * size] = 0
+        if weights[~self._whole].any():
+            weights[self._whole] = 0
+        else:
+            terms = np.append(row[row != 0], total)
+            weights[[j for j in np.flatnonzero(weights) if (terms % row[j]).any()]] = 0
+        if not weights.any():
+            return None
+        return int(np.where(weights >= _GOOD_PIVOT * weights.max(), slack, -1).argmax())
+
+    def crowding(self) -> np.ndarray:
+        """By what factor each variable's step must shrink, for steps of all to fit inside."""
+        normals = self.normals
+        corners = np.where(normals > 0, self.low, np.where(normals < 0, self.high, 0))
+        fifths = np.maximum((self.room - np.vecdot(normals, corners)) / 5, 1e-200)
+        spreads = np.linalg.norm(normals * self._scales * self._movable, axis=1)
+        factors = np.minimum(spreads / fifths, np.count_nonzero(normals, axis=1) ** 0.5)
+        return np.where(normals != 0, factors[:, None], 1).max(axis=0, initial=1)
+
+    def admits(self, rows: np.ndarray) -> np.ndarray:
+        return (rows @ self.normals.T <= self.room).all(axis=-1)
+
+    def check(self, row: np.ndarray, name: str) -> None:
+        """Raise if a whole row that the user supplies is outside by more than a typed digit."""
+        values, tolerance = self.matrix @ row, 1e-6 * (np.abs(self.matrix) @ np.abs(row) + 1e-6)
+        for i in np.flatnonzero(np.maximum(self.lower - values, values - self.upper) > tolerance):
+            raise ValueError(
+                f"{name} breaks linear constraint {i}: it gives {values[i]:.9g}, outside "
+                f"({self.lower[i]:.9g}, {self.upper[i]:.9g})"
+            )
+
+    def complete(self, rows: np.ndarray) -> np.ndarray:
+        """Fill in the basic variables."""
+        basic = self._totals - rows @ self._shares.T
+        rows[:, self.basic] = np.clip(basic, self.low[self.basic], self.high[self.basic])
+        return rows
+
+    def nearest_start(self, row: np.ndarray) -> np.ndarray:
+        """A row inside, for which all variables share the move onto the equalities."""
+        equalities = self.lower == self.upper
+        steps = self._scales * (self.low < self.high)
+        gaps = self.lower[equalities] - self.matrix[equalities] @ row
+        if (np.abs(gaps) > _DEPENDENT * np.abs(self.matrix[equalities]) @ np.abs(row)).any():
+            row = row + steps * np.linalg.lstsq(self.matrix[equalities] * steps, gaps)[0]
+            row = np.clip(np.where(self._whole, np.rint(row), row), self.low, self.high)
+        return self.complete(self.project(row[None]))[0]
+
+    def project(self, rows: np.ndarray) -> np.ndarray:
+        """Rows inside, near `rows`, which must lie within the box."""
+        rows = rows.copy()
+        for i in np.flatnonzero(~self.admits(rows)):
+            rows[i] = self._nearest(rows[i])
+        return rows
+
+    def reflect(self, rows: np.ndarray) -> np.ndarray:
+        """Like `project`, but deeper inside the farther out a row was: outside is no plateau.
+
+        Near the boundary the depth grows as a square, so that an optimum on it is smooth.
+        """
+        inside = self.project(rows)
+        moves = (inside - rows) * ~self._whole
+        depths = np.linalg.norm(moves / self._scales, axis=1, keepdims=True)
+        return self.project(
+            np.clip(inside + moves * depths / (depths + _SOFTNESS), self.low, self.high)
+        )
+
+    def _nearest(self, row: np.ndarray) -> np.ndarray:
+        moved = self._slide(row, self._movable)
+        if moved is not None and self._whole.any():
+            rounded = np.where(self._whole, np.rint(moved), moved)
+            moved = self._slide(rounded, self._movable & ~self._whole)
+        if moved is None:
+            solved = self._solve_exactly(row)
+            moved = self._slide(solved, self._movable & ~self._whole)
+            return solved if moved is None else moved
+        return moved
+
+    def _slide(self, row: np.ndarray, movable: np.ndarray) -> np.ndarray | None:
+        """Shortest moves onto the walls; a variable that meets its bound stays there."""
+        held = np.zeros(len(self.room), bool)
+        for _ in range(_MOST_ROUNDS):
+            room = self.room - self.normals @ row
+            if (room >= 0).all():
+                return row
+            held |= room < 0
+            normals = self.normals[held] * (self._scales * movable)
+            lengths = np.linalg.norm(normals, axis=1) + 1e-300
+            # A hair inside, or rounding could leave it outside for ever.
+            margins = _ROUNDING * np.abs(self.normals[held]) @ np.abs(row) * normals.any(axis=1)
+            move = least_distance(normals / lengths[:, None], (room[held] - margins) / lengths)
+            if move is None:
+                break
+            moved = row + self._scales * move
+            row = np.clip(moved, self.low, self.high)
+            movable = movable & (row == moved)
+        return None
+
+    def _solve_exactly(self, row: np.ndarray) -> np.ndarray:
+        """The least sum of moves, by integer programming. Its unknowns are a row and its moves."""
+        from scipy import sparse
+        from scipy.optimize import Bounds, milp
+
+        size = len(row)
+        eye = sparse.eye_array(size)
+        matrix = sparse.block_array([[self.normals, None], [eye, -eye], [-eye, -eye]])
+        solution = milp(
+            np.append(np.zeros(size), self._scales.min() / self._scales),
+            constraints=(matrix, -np.inf, np.concatenate([self.room, row, -row])),
+            integrality=np.append(self._whole, np.zeros(size)),
+            bounds=Bounds(np.append(self.low, 0 * row), np.append(self.high, row + np.inf)),
+        ).x
+        if solution is None:
+            raise ValueError(_NO_POINT)
+        row = solution[:size]
+        return np.clip(np.where(self._whole, np.rint(row), row), self.low, self.high)
+
+
+def nonnegative_least_squares(matrix: np.ndarray, target: np.ndarray) -> np.ndarray:
+    """Zeros if the solver fails, by overflow or by cycling: callers check what they get."""
+    from scipy.optimize import nnls
+
+    try:
+        return nnls(matrix, target, maxiter=30 * matrix.shape[1])[0]
+    except (RuntimeError, ValueError):
+        return np.zeros(matrix.shape[1])
+
+
+def least_distance(normals: np.ndarray, room: np.ndarray) -> np.ndarray | None:
+    """The shortest `v` with `normals @ v <= room`, if there is one (Lawson and Hanson, ch. 23)."""
+    depth = -room.min()
+    if depth <= 0:
+        return np.zeros(normals.shape[1])
+    if depth > 1e200:
+        return None
+    system, target = -np.vstack([normals.T, room / depth]), np.zeros(normals.shape[1] + 1)
+    target[-1] = 1
+    dual = nonnegative_least_squares(system, target)
+    residual = system @ dual - target
+    if not dual.any() or -residual[-1] < _NO_RESIDUAL:
+        return None
+    return -depth * residual[:-1] / residual[-1]
