@@ -31,7 +31,7 @@ nav:
   - index.md
   - tutorial.md
   - choosing.md
-  - Optimizing: [minimize.md, protocol.md, problems.md, command-line.md]
+  - Optimizing: [minimize.md, protocol.md, problems.md, command-line.md, programs.md]
   - Long runs: [parallel.md, checkpoints.md, large.md]
   - Methods:
       - auto.md

@@ -15,7 +15,7 @@ import asktell
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 EXTRAS = "nevergrad|cma|cocoex|matplotlib|dask|distributed|optuna|sklearn|torch|imageio|pygame"
-NEVER_CONSTRUCTED = ("Batch", "BudgetExhausted", "SavedFileError", "Comparison", "Agent", "Score")
+NEVER_CONSTRUCTED = ("Batch", "BudgetExhausted", "Comparison", "Agent", "Score")
 COMMAND = "import shlex, subprocess, sys; subprocess.run([sys.executable, '-m', *shlex.split({!r})], check=True)"  # noqa: E501
 
 
@@ -73,7 +73,7 @@ def test_a_docstring_has_every_parameter_and_an_example_that_runs(
             pytest.skip(f"needs {cause.name}")
         raise
     assert ">>>" in thing.__doc__
-    if name not in NEVER_CONSTRUCTED:
+    if name not in NEVER_CONSTRUCTED and not name.endswith("Error"):
         parameters = inspect.signature(thing).parameters.values()
         named = [p.name for p in parameters if p.kind not in (p.VAR_KEYWORD, p.VAR_POSITIONAL)]
         assert [p for p in named if not re.search(rf"^ +{p}: ", thing.__doc__, re.MULTILINE)] == []

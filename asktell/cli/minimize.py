@@ -1,116 +1,124 @@
-"""Minimize a Python function."""
+"""Minimize a Python function, or what a program prints."""
 
 import argparse
-import math
 import re
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
-from asktell.literals import read_literal
+from asktell.literals import read_label, read_literal
 
-from .common import (
-    INTERRUPTED,
-    Outcome,
-    UserCodeError,
-    add_method_options,
-    count,
-    load_object,
-    numbers,
-    read_bounds,
-    seconds,
-)
+from .common import INTERRUPTED, Outcome, UserCodeError, load_object, seconds
+from .problem import FLAG, SEVERAL, add_problem_options, read_options, read_start
+from .summary import outcome_of
 
 if TYPE_CHECKING:
-    from asktell.core.result import Result
-    from asktell.spaces.variables import Choice, Float, Int
+    from asktell.adapters.program import Program
 
 _REFERENCE = re.compile(r"[^=,\[(]*[A-Za-z][^=,]*:[A-Za-z_][\w.]*")
-_LOOKS_LIKE_RANGE = re.compile(r"-?[\d.]+(e-?\d+)?\s*(-|\.\.|to|\s)\s*-?[\d.]+(e-?\d+)?")
-_PASSED_ON = (
-    *("method", "budget", "seed", "target", "noisy", "max_time", "patience", "vectorized"),
-    *("workers", "timeout", "asynchronous", "on_error", "pass_seed", "checkpoint"),
-    *("allow_changed_objective", "maximize"),
+_OF_EVALUATION = (
+    *("vectorized", "pass_seed", "workers", "timeout", "asynchronous", "on_error"),
+    *("checkpoint", "allow_changed_objective"),
 )
-_VARIABLES_SHOWN, _NOTES_SHOWN = 50, 4  # in the summary
-_MOST_VARIABLES = 10**7
+_OF_A_PROGRAM = ("template", "files", "value", "output", "folder", "keep")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    several: dict[str, Any] = {"nargs": "+", "action": "extend", "default": []}
-    flag: dict[str, Any] = {"action": "store_true", "default": None}
     parser.add_argument("function", nargs="?", help="module:function or file.py:function")
-
-    add = parser.add_argument_group("the problem").add_argument
-    add("--x0", **several, metavar="X", help="the start, such as -1.2,1")
-    add("--dim", type=count, help="the number of variables, if --x0 and --bounds do not say")
-    add("--bounds", **several, metavar="LOW:HIGH", help="one pair for all variables, or one each")
-    add(
-        "--space",
-        **several,
-        metavar="NAME=RANGE",
-        help="named variables, such as lr=1e-5:1e-1:log layers=1:8:int act=relu,tanh; "
-        "or module:name of a dict",
+    add_problem_options(
+        parser,
+        "module:name of a function that must be at most 0; with --run, also a limit on a number "
+        "that is printed after a label, such as 'stress<=250'",
     )
-    add("--constraint", action="append", metavar="MODULE:NAME", help="must be at most 0")
-    add("--maximize", **flag, help="seek the largest value")
-    add("--noisy", **flag, help="the same point gives different values")
-    add("--vectorized", **flag, help="the function takes many points at once")
-    add("--pass-seed", **flag, help="call the function with seed=, for its random numbers")
 
-    add = parser.add_argument_group("the search").add_argument
-    add("--method", help="auto (the default), cmaes, cem, es, fd, random or grid")
-    add("--budget", type=count, help="evaluations at most (default: until it converges)")
-    add("--target", type=float, help="stop at this value")
-    add("--max-time", type=seconds, metavar="SECONDS", help="stop after this long")
-    add("--patience", type=count, help="stop after this many evaluations without progress")
-    add("--sigma", **several, help="the first step size, or one a variable")
-    add("--seed", type=int, help="makes the run repeatable")
-    add_method_options(parser)
+    add = parser.add_argument_group("a program in place of the function").add_argument
+    add("--run", metavar="COMMAND", help="such as 'sim {a} {b}'; its last number is the value")
+    add("--template", **SEVERAL, metavar="FILE", help="input files in which to fill in {a}")
+    add("--files", **SEVERAL, metavar="FILE", help="to copy into each evaluation's folder")
+    add("--value", metavar="LABEL", help="the value is the number printed after this")
+    add("--output", metavar="FILE", help="read numbers from this file, which the program writes")
+    add("--folder", help="where evaluations get their folders (default: asktell-runs)")
+    add("--keep", **FLAG, help="keep the folders of evaluations that succeed, too")
 
     add = parser.add_argument_group("evaluation").add_argument
+    add("--vectorized", **FLAG, help="the function takes many points at once")
+    add("--pass-seed", **FLAG, help="call the function with seed=, or fill in {seed}")
     add("--workers", type=int, help="local processes; -1 is one a core")
     add("--timeout", type=seconds, metavar="SECONDS", help="for one evaluation")
-    add("--asynchronous", **flag, help="never wait for a generation's slowest evaluation")
-    add("--on-error", choices=["raise", "fail"], help="fail: an exception is one failure")
+    add("--asynchronous", **FLAG, help="never wait for a generation's slowest evaluation")
+    add(
+        "--on-error",
+        choices=["raise", "fail"],
+        help="fail, the default with --run: an error is one failed evaluation",
+    )
     add("--checkpoint", metavar="FILE", help="record the run, and go on with it if it exists")
-    add("--allow-changed-objective", **flag, help="go on although the function was edited")
+    add("--allow-changed-objective", **FLAG, help="go on although the function was edited")
 
 
 def run(args: argparse.Namespace) -> Outcome:
+    from asktell.adapters.program import Program, ProgramError
     from asktell.running.minimize import minimize
 
-    reference = args.function or _take_reference(args)
-    x0, bounds = _read_problem(args)
-    function = load_object(reference)
-    options = _read_options(args, bounds)
+    function: Callable[..., Any]
+    if args.run is None:
+        function, x0 = _read_function(args)
+    else:
+        function, x0 = _read_program(args)
+    options = {"progress": args.progress} | read_options(args, _OF_EVALUATION)
+    if isinstance(function, Program):
+        options.setdefault("on_error", "fail")
+    for text in args.constraint:
+        options.setdefault("constraints", []).extend(_read_constraints(text, function))
     try:
         result = minimize(function, x0, **options)
     except KeyboardInterrupt as interrupt:
         if not (so_far := getattr(interrupt, "result", None)):
             raise
         advice = "\nRepeat the command to go on." if args.checkpoint else ""
-        summary, data, _ = _outcome(so_far, "interrupted")
+        summary, data, _ = outcome_of(so_far, "interrupted")
         return Outcome(summary + advice, data, INTERRUPTED)
     except (Exception, SystemExit) as error:
-        if not hasattr(error, "candidate"):
+        if isinstance(error, ProgramError) or not hasattr(error, "candidate"):
             raise
-        raise UserCodeError(f"evaluating {reference} raised {error!r}") from error
-    return _outcome(result, result.stop_reason)
+        raise UserCodeError(f"evaluating {args.function or args.run} raised {error!r}") from error
+    return outcome_of(result, result.stop_reason)
 
 
-def _read_options(args: argparse.Namespace, bounds: object) -> dict[str, Any]:
-    options: dict[str, Any] = {name: getattr(args, name) for name in _PASSED_ON}
-    options["bounds"] = bounds
-    if args.sigma:
-        sigma = numbers(" ".join(args.sigma), "--sigma")
-        options["sigma"] = sigma if len(sigma) > 1 else sigma[0]
-    for loaded in map(load_object, args.constraint or []):
-        listed = loaded if isinstance(loaded, list | tuple) else [loaded]
-        options.setdefault("constraints", []).extend(listed)
-    options = {name: value for name, value in options.items() if value is not None}
-    for name, value in args.option:
-        if options.setdefault(name, value) != value:
-            raise ValueError(f"{name} is given twice, as {options[name]!r} and as {value!r}")
-    return {"progress": args.progress} | options
+def _read_function(args: argparse.Namespace) -> tuple[Callable[..., Any], Any]:
+    for name in _OF_A_PROGRAM:
+        if getattr(args, name):
+            raise ValueError(f"--{name} needs --run, with the program's command")
+    args.function = args.function or _take_reference(args)
+    x0 = read_start(args, read_literal)
+    return load_object(args.function), x0
+
+
+def _read_program(args: argparse.Namespace) -> tuple["Program", Any]:
+    from asktell.adapters.program import Program
+    from asktell.spaces.named import read_space
+
+    if args.function:
+        raise ValueError(
+            f"--run replaces the function, but {args.function!r} is given too; "
+            "put the whole command in quotes"
+        )
+    if args.vectorized:
+        raise ValueError("--vectorized cannot be used with --run, which runs once a candidate")
+    x0 = read_start(args, read_label)
+    given = {name: getattr(args, name) for name in _OF_A_PROGRAM if getattr(args, name)}
+    program = Program(args.run, **given)
+    space = read_space(x0, None, keep_array_type=False)
+    (start,) = space.stack(space.rows(space.start[None]))
+    program.check(start, 0 if args.pass_seed else None)
+    return program, x0
+
+
+def _read_constraints(text: str, function: Callable[..., Any]) -> list[object]:
+    from asktell.adapters.program import Program
+
+    if isinstance(function, Program) and re.search("[<>]", text):
+        return [function.constraint(text)]
+    loaded = load_object(text)
+    return list(loaded) if isinstance(loaded, list | tuple) else [loaded]
 
 
 def _take_reference(args: argparse.Namespace) -> str:
@@ -118,88 +126,6 @@ def _take_reference(args: argparse.Namespace) -> str:
     for given in (args.x0, args.bounds, args.space, args.sigma):
         if len(given) > 1 and _REFERENCE.fullmatch(given[-1]):
             return str(given.pop())
-    raise ValueError("name the function, as in: asktell minimize model.py:loss --x0 1,2")
-
-
-def _read_problem(args: argparse.Namespace) -> tuple[Any, Any]:
-    if args.space:
-        if args.x0 or args.bounds or args.dim:
-            raise ValueError("--space replaces --x0, --bounds and --dim; give one or the others")
-        return _read_space(args.space), None
-    bounds = read_bounds(" ".join(args.bounds)) if args.bounds else None
-    pairs = bounds if isinstance(bounds, list) else [bounds] if bounds else []
-    x0 = numbers(" ".join(args.x0), "--x0") if args.x0 else [_middle(*pair) for pair in pairs]
-    if not args.x0 and not args.dim and len(pairs) < 2:
-        raise ValueError("give the start with --x0 1,2, or the number of variables with --dim")
-    if args.dim and args.dim > _MOST_VARIABLES:
-        raise ValueError(f"--dim must be at most {_MOST_VARIABLES:,}; got {args.dim:,}")
-    if args.dim and len(x0) <= 1:
-        x0 = (x0 or [0.0]) * args.dim
-    if args.dim and len(x0) != args.dim:
-        raise ValueError(f"--dim is {args.dim}, but --x0 or --bounds gives {len(x0)} variables")
-    return x0, bounds
-
-
-def _middle(low: float | None, high: float | None) -> float:
-    """The middle of a closed range, or else the point nearest to 0 that is 1 from the bound."""
-    low = -math.inf if low is None else low
-    high = math.inf if high is None else high
-    return (low + high) / 2 if math.isfinite(high - low) else min(max(0.0, low + 1), high - 1)
-
-
-def _read_space(entries: list[str]) -> object:
-    if len(entries) == 1 and "=" not in entries[0]:
-        return load_object(entries[0])
-    space = {}
-    for entry in re.split(r"[\s,;]+(?=[\w.-]+\s*=)", " ".join(entries).strip()):
-        name, _, text = (part.strip() for part in entry.partition("="))
-        if name in space:
-            raise ValueError(f"--space names {name} twice")
-        space[name] = _read_variable(text, entry)
-    return space
-
-
-def _read_variable(text: str, entry: str) -> "Float | Int | Choice":
-    from asktell.spaces.variables import Choice, Float, Int
-
-    match [read_literal(part) for part in text.lower().split(":")]:
-        case [int() | float() as low, int() | float() as high, *marks]:
-            if all(mark in ("int", "float", "log") for mark in marks):
-                kind: type[Float | Int] = Int if "int" in marks else Float
-                return kind(low, high, log="log" in marks)
-        case [_] if text and "(" not in text[1:] and not _LOOKS_LIKE_RANGE.fullmatch(text):
-            options = text.strip("[]()").split(",")
-            return Choice([read_literal(option) for option in options if option.strip()])
     raise ValueError(
-        f"--space takes NAME=LOW:HIGH, with :int or :log if wanted, or NAME=A,B,C; got {entry!r}"
+        "name the function, as in: asktell minimize model.py:loss --x0 1,2; or a program with --run"
     )
-
-
-def _outcome(result: "Result", stop_reason: str | None) -> Outcome:
-    fields = ("x", "value", "standard_error", "feasible", "evaluations", "failures", "notes")
-    data = {name: getattr(result, name) for name in fields} | {"stop_reason": stop_reason}
-    error = f" +/- {result.standard_error:.2g}" if result.standard_error else ""
-    notes = list(result.notes)
-    if len(notes) > _NOTES_SHOWN:
-        notes[_NOTES_SHOWN - 2 : -1] = ["... (--json gives all)"]
-    lines = [
-        ("value", _show(result.value) + error + ("" if result.feasible else " (not feasible)")),
-        ("x", _show_point(result.x)),
-        ("evaluations", f"{result.evaluations:,}"),
-        *([("failures", f"{result.failures:,}")] if result.failures else []),
-        ("stopped", stop_reason),
-        *(("note", note) for note in notes),
-    ]
-    found = result.feasible and result.failures < result.evaluations
-    return Outcome("\n".join(f"{name:<12} {text}" for name, text in lines), data, int(not found))
-
-
-def _show_point(x: Any) -> str:
-    if isinstance(x, dict):
-        return ", ".join(f"{name}={_show(value)}" for name, value in x.items())
-    shown = ", ".join(_show(float(value)) for value in x[:_VARIABLES_SHOWN])
-    return f"{shown}, ... (--json gives all)" if len(x) > _VARIABLES_SHOWN else shown
-
-
-def _show(value: object) -> str:
-    return f"{value:.10g}" if isinstance(value, float) else str(value)
