@@ -52,7 +52,9 @@ def test_example_runs(example, tmp_path):
 def public_names():
     table = (ROOT / "docs" / "api.md").read_text(encoding="utf-8")
     rows = re.findall(r"^\| `(asktell\.[\w.]+)` \| ([^|]*)\|", table, re.MULTILINE)
-    names = [("asktell", name) for name in asktell.__all__ if callable(getattr(asktell, name))]
+    methods = {path.rpartition(".")[2] for path in asktell.methods.METHODS.values()}
+    exported = sorted({*asktell.__all__, *methods})
+    names = [("asktell", name) for name in exported if callable(getattr(asktell, name))]
     return names + [(module, name) for module, row in rows for name in re.findall(r"\w+", row)]
 
 
@@ -74,6 +76,6 @@ def test_a_docstring_has_every_parameter_and_an_example_that_runs(
         raise
     assert ">>>" in thing.__doc__
     if name not in NEVER_CONSTRUCTED and not name.endswith("Error"):
-        parameters = inspect.signature(thing).parameters.values()
+        parameters = inspect.signature(thing, follow_wrapped=False).parameters.values()
         named = [p.name for p in parameters if p.kind not in (p.VAR_KEYWORD, p.VAR_POSITIONAL)]
         assert [p for p in named if not re.search(rf"^ +{p}: ", thing.__doc__, re.MULTILINE)] == []

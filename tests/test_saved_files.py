@@ -34,7 +34,7 @@ def check_optimizer(path, expected):
         assert same({name: found[name]}, {name: item}), (name, found[name], item)
 
     before = opt.result
-    opt.budget = before.evaluations + 600
+    opt.budget = before.evaluations + len(opt.pending) + 100
     saved_runs.tell(opt, opt.pending, case)
     while not opt.stop_reason:
         saved_runs.tell(opt, opt.ask(), case)
