@@ -2,6 +2,7 @@
 
 import importlib
 import re
+import shutil
 from pathlib import Path
 
 from mkdocs.structure.files import File
@@ -9,7 +10,15 @@ from mkdocs.structure.files import File
 import asktell
 
 ROOT = Path(__file__).parent.parent
+INSTALLED = ROOT / "build" / "asktell"
 ADAPTER_ROW = re.compile(r"^\| `(asktell\.[\w.]+)` \| ([^|]*)\|", re.MULTILINE)
+
+
+def on_pre_build(**_):
+    """mkdocstrings looks for a package's modules in its folder, so lay it out as installed."""
+    shutil.rmtree(INSTALLED, ignore_errors=True)
+    shutil.copytree(ROOT / "asktell", INSTALLED)
+    shutil.copytree(ROOT / "adapters", INSTALLED / "adapters")
 
 
 def on_files(files, config):
