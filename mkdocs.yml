@@ -1,9 +1,14 @@
 site_name: asktell
 site_dir: build/site
 strict: true
+use_directory_urls: false # so that links work when the pages are opened as files
 theme:
   name: readthedocs
   highlightjs: false
+extra_css: [site.css]
+markdown_extensions:
+  - pymdownx.highlight: { noclasses: true, pygments_style: default }
+  - pymdownx.superfences
 hooks: [docs/site_hooks.py]
 exclude_docs: "site_hooks.py\n__pycache__/"
 validation:
