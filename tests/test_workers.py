@@ -213,7 +213,9 @@ def test_a_large_mean_is_sent_once_a_generation_and_worker():
     x0, executor = np.zeros(300_000, np.float32), Metered()
     options = {"method": "es", "popsize": 512, "budget": 24, "seed": 0}
     result = minimize(sphere, x0, executor=executor, workers=2, **options)
-    assert sum(size > 2000 for size in executor.sizes) == 2
+    *search, repeat_of_the_best = executor.sizes
+    assert sum(size > 2000 for size in search) == 2
+    assert repeat_of_the_best < 2 * x0.nbytes
     assert np.array_equal(result.x, minimize(sphere, x0, **options).x)
 
 
@@ -274,3 +276,12 @@ def test_a_crash_among_quick_evaluations_is_still_one_failure():
     )
     expected = minimize(lambda x: np.nan if x[0] == seen[27] else sphere(x), [0, 0], **options)
     assert (crashed.failures, crashed.history) == (1, expected.history)
+
+
+@pytest.mark.skipif(sys.version_info < (3, 14), reason="annotations are lazy from Python 3.14")
+def test_annotations_that_only_a_type_checker_can_read_do_not_stop_a_function_from_travelling():
+    def power(x: OnlyForTypeCheckers, n=2, *, scale=3.0):  # noqa: F821
+        return scale if n == 0 else x[0] * power(x, n - 1)
+
+    result = minimize(power, [2.0], budget=1, executor=Metered(), workers=1)
+    assert result.value == 3 * result.x[0] ** 2

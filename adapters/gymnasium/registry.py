@@ -9,6 +9,7 @@ from gymnasium.envs.registration import EnvSpec, load_env_creator
 from gymnasium.utils.env_checker import data_equivalence
 
 from asktell.errors import unknown_name
+from asktell.signatures import parameters_of
 
 # Arguments of `make` and `make_vec` that change no reward. The time limit is compared apart.
 _NEUTRAL_OPTIONS = {"render_mode", "num_envs", "vectorization_mode", "max_episode_steps"}
@@ -72,7 +73,7 @@ def has_registered_options(spec: EnvSpec) -> bool:
     }
     if not changed:
         return True
-    parameters = inspect.signature(_creator(spec)).parameters
+    parameters = parameters_of(_creator(spec))
     return all(
         name in parameters and name not in registered and _same(value, parameters[name].default)
         for name, value in changed.items()

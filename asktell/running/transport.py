@@ -1,11 +1,13 @@
 """What travels to a worker and back. Large things go once, and the worker keeps them."""
 
+import io
 import pickle
 import threading
 import traceback
 import uuid
 from collections import OrderedDict
 from collections.abc import Callable, Sequence
+from types import FunctionType
 from typing import Any, Generic, TypeVar
 
 import cloudpickle
@@ -13,9 +15,39 @@ import cloudpickle
 T = TypeVar("T")
 _Reduced = tuple[Callable[..., object], tuple[object, ...]]
 
+_FUNCTION_ATTRIBUTES = (
+    *("__name__", "__qualname__", "__module__", "__doc__"),
+    *("__defaults__", "__kwdefaults__", "__dict__"),
+)
 _CACHE_SIZE = 8  # a run needs its function and the latest generation or two
 _cache: OrderedDict[str, object] = OrderedDict()
 _cache_lock = threading.Lock()
+
+
+class _Pickler(cloudpickle.Pickler):
+    """From Python 3.14, an annotation may name what is imported only for a type checker.
+    cloudpickle evaluates annotations, so such a function travels without them."""
+
+    def reducer_override(self, thing: object) -> object:
+        try:
+            return super().reducer_override(thing)
+        except NameError:
+            if not isinstance(thing, FunctionType):
+                raise
+            return super().reducer_override(_without_annotations(thing))
+
+
+def _without_annotations(function: FunctionType) -> FunctionType:
+    bare = FunctionType(function.__code__, function.__globals__, closure=function.__closure__)
+    for name in _FUNCTION_ATTRIBUTES:
+        setattr(bare, name, getattr(function, name))
+    return bare
+
+
+def _dumps(value: object) -> bytes:
+    file = io.BytesIO()
+    _Pickler(file).dump(value)
+    return file.getvalue()
 
 
 class Broadcast(Generic[T]):
@@ -31,7 +63,7 @@ class Broadcast(Generic[T]):
     def pickled(self) -> bytes:
         if self._pickled is None:
             try:
-                self._pickled = cloudpickle.dumps((self.value, self.setup))
+                self._pickled = _dumps((self.value, self.setup))
             except Exception as error:
                 raise TypeError(
                     f"the function cannot be sent to workers: {error}. Create that object "
@@ -99,7 +131,7 @@ class TaskArgument:
         return self._value if self._pickled is None else pickle.loads(self._pickled)
 
     def __reduce__(self) -> _Reduced:
-        return TaskArgument, (None, self._pickled or cloudpickle.dumps(self._value))
+        return TaskArgument, (None, self._pickled or _dumps(self._value))
 
 
 class RemoteTraceback(Exception):
@@ -114,13 +146,13 @@ class RemoteError:
 
     def __reduce__(self) -> _Reduced:
         try:
-            pickled = cloudpickle.dumps(self.error)
+            pickled = _dumps(self.error)
             pickle.loads(pickled)
         except Exception:
             stand_in = RuntimeError(f"{type(self.error).__name__}: {self.error}")
             kept = vars(self.error).keys() & {"candidate", "__notes__"}
             vars(stand_in).update({name: vars(self.error)[name] for name in kept})
-            pickled = cloudpickle.dumps(stand_in)
+            pickled = _dumps(stand_in)
         text = "".join(traceback.format_exception(self.error))
         return _unpickle_error, (pickled, text)
 
