@@ -17,6 +17,10 @@ from asktell.signatures import parameters_of
 from asktell.spaces.bounds import read_bounds
 
 _PATIENCE_FOR_A_VARIABLE = 50  # evaluations without a change above `tol`
+# A search that its budget or its time ended has settled, unless it was too short to tell, or its
+# last evaluations made much of its progress.
+_FEWEST_FOR_A_VARIABLE = 10
+_LATE_EVALUATIONS, _LATE_PROGRESS = 0.25, 0.1
 # An unsettled search this many times farther out than its start has lost all digits of it.
 _RUNAWAY = 1 / np.finfo(float).eps
 _SCIPYS_OWN = ("args", "bounds", "constraints", "callback")  # it passes them in every call
@@ -83,17 +87,29 @@ def _minimize(
 
 
 def _verdict(result: Result, x0: np.ndarray, stop: tuple[int, str] | None) -> tuple[int, str]:
-    """SciPy's status and message. A global search spends its budget, so that is no failure."""
+    """SciPy's status and message. A global search spends its budget, which alone is no failure."""
     status, message = stop or (_SUCCESS, str(result.stop_reason))
     if status != _SUCCESS:
         return status, message
     if not math.isfinite(result.value):
         return _FAILURE, f"{message}; the value is {result.value}"
-    is_far_out = np.max(abs(result.x)) / _RUNAWAY > np.max(abs(x0), initial=1.0)
-    if is_far_out and result.stop_reason in ("budget spent", "time limit reached"):
-        return _FAILURE, f"{message}; the search seems to diverge"
+    if result.stop_reason in ("budget spent", "time limit reached"):
+        if np.max(abs(result.x)) / _RUNAWAY > np.max(abs(x0), initial=1.0):
+            return _FAILURE, f"{message}; the search seems to diverge"
+        if not _has_settled(result, len(x0)):
+            return _FAILURE, f"{message}; the search had not settled"
     went_wrong = any(word in message for word in ("diverged", "failed"))
     return _FAILURE if went_wrong or not result.feasible else _SUCCESS, message
+
+
+def _has_settled(result: Result, variables: int) -> bool:
+    late = (1 - _LATE_EVALUATIONS) * result.evaluations
+    earlier = [row.value for row in result.history if row.evaluations <= late]
+    earlier = [value for value in earlier if math.isfinite(value)]
+    if not earlier or result.evaluations < _FEWEST_FOR_A_VARIABLE * variables:
+        return False
+    late_progress = min(earlier) - result.value - 2 * (result.standard_error or 0.0)
+    return late_progress <= _LATE_PROGRESS * max(earlier[0] - result.value, 0.0)
 
 
 def _as_scipy(result: Result, iterations: int) -> OptimizeResult:

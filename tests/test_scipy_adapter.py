@@ -80,8 +80,10 @@ def test_options_tol_and_a_function_that_also_returns_its_gradient():
         (lambda x: -np.inf, {"maxfev": 60}),
         (lambda x: x[0], {}),
         (shifted, {"maxiter": 1}),
+        (shifted, {"maxfev": 5}),
+        (lambda x: -np.log1p(x @ x), {"maxfev": 100}),
     ],
-    ids=["infinite", "minus infinity", "diverges", "maxiter"],
+    ids=["infinite", "minus infinity", "diverges", "maxiter", "maxfev", "diverges slowly"],
 )
 def test_no_success_without_a_minimum(method, function, options):
     method = scipy_method(method, seed=0)
