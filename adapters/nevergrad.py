@@ -142,13 +142,13 @@ class _NevergradSearch(Algorithm):
         self._evaluations += len(self._asked)
         with self._isolated():
             for candidate, loss in zip(self._asked, generation.losses.tolist()):
-                optimizer.tell(candidate, _compressed(loss))
+                optimizer.tell(candidate, compressed_loss(loss))
             # Without noise, recommend() can be far worse than the best point seen.
             best = optimizer.current_bests["minimum"].parameter
             self.mean = np.array((optimizer.recommend() if self.noisy else best).value)
 
 
-def _compressed(loss: float) -> float:
+def compressed_loss(loss: float) -> float:
     """`loss` within the range that nevergrad tells apart, in the same order as before."""
     if math.isnan(loss) or abs(loss) <= _LINEAR_UP_TO:
         return loss
@@ -269,7 +269,8 @@ def _standardized(leaf: Data, bound: np.ndarray | None, open_end: float) -> np.n
         return np.full(leaf.dimension, open_end)
     gap = leaf.value - bound
     rounding = _INSIDE * abs(np.where(bound == 0, gap, bound))
-    just_inside = bound + np.clip(gap, -rounding, rounding)
+    inwards = np.where(gap == 0, -open_end, gap)  # a start may lie on the bound
+    just_inside = bound + np.clip(inwards, -rounding, rounding)
     edge = leaf.spawn_child()
     edge.value = just_inside.item() if isinstance(leaf, ng.p.Scalar) else just_inside
     return edge.get_standardized_data(reference=leaf)

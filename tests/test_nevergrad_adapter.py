@@ -118,6 +118,13 @@ def test_logarithmic_ranges_are_searched_up_to_their_bounds(low, high):
         assert optimizer.minimize(lambda x, s=sign: s * np.log(x)).value == pytest.approx(best)
 
 
+@pytest.mark.parametrize("start", [0.01, 0.1])
+def test_a_logarithmic_range_may_start_on_a_bound(start):
+    rate = ng.p.Log(init=start, lower=0.01, upper=0.1)
+    optimizer = NevergradOptimizer("fd", seed=0)(rate, budget=40)
+    assert optimizer.minimize(lambda x: np.log(x / 0.03) ** 2).value == pytest.approx(0.03, 0.01)
+
+
 @pytest.mark.filterwarnings("ignore:Clipping very high")
 @pytest.mark.parametrize("offset", [1, -1e3])
 def test_values_beyond_those_that_nevergrad_clips(offset):
@@ -127,6 +134,8 @@ def test_values_beyond_those_that_nevergrad_clips(offset):
     theirs = asktell.minimize(huge, [3, 4], method=Nevergrad, name="OnePlusOne", budget=150, seed=0)
     ours = NevergradOptimizer("cmaes", seed=0)(2, budget=250).minimize(huge)
     assert sphere(theirs.x) < 0.01 and sphere(ours.value) < 0.01
+    (peer,) = asktell.compare("nevergrad:OnePlusOne", huge, x0=[3, 4], budget=150, seeds=1).rows
+    assert peer.value < 1e30 * (0.01 + offset)
 
 
 def test_a_point_told_in_mid_run_is_used_and_a_lost_one_stops_nothing():

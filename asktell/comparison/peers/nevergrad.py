@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from asktell.adapters.nevergrad import REGISTRY, make_array, make_optimizer
+from asktell.adapters.nevergrad import REGISTRY, compressed_loss, make_array, make_optimizer
 from asktell.comparison.problem import Counter, Problem
 from asktell.spaces.bounds import mirror
 
@@ -19,4 +19,5 @@ def run(name: str, function: Counter, problem: Problem, **options: object) -> No
     function.recommend = lambda: mirror(optimizer.recommend().value, low, high)
     while function.evaluations < function.budget:
         candidate = optimizer.ask()
-        optimizer.tell(candidate, function(mirror(candidate.value, low, high)))
+        loss = function(mirror(candidate.value, low, high))
+        optimizer.tell(candidate, compressed_loss(loss))
