@@ -356,6 +356,7 @@ def test_a_function_that_is_always_nan_hits_no_target(extra, tmp_path):
         ("cmaes", {"seeds": 10**9}, "at most 100,000"),
         ("cmaes", {"budget": 0}, "budget must be"),
         ("cmaes", {"problem": sphere}, "x0"),
+        ("cmaes", {"problem": sphere, "dims": 10**11}, "GB of memory"),
         ("cmaes", {"problem": sphere, "x0": [1, 2], "dims": 3}, "x0 has 2 variables"),
     ],
 )

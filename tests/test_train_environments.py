@@ -96,7 +96,7 @@ def test_running_observation_statistics_are_refused(env, use):
 def test_frozen_observation_statistics_are_accepted():
     env = wrappers.NormalizeObservation(cartpole())
     env.update_running_mean = False
-    assert train(env, steps=500, seed=0).history
+    assert train(env, steps=2000, seed=0).history
 
 
 @pytest.mark.parametrize("mode", ["vector_entry_point", "sync"])
@@ -135,6 +135,7 @@ class ShortCorridor(gymnasium.Env):
 def test_an_agent_samples_where_that_is_better(method, target, tmp_path):
     result = train(ShortCorridor, method=method, target=target, max_steps=200, steps=30_000, seed=0)
     assert result.value > -20
+    assert result.standard_error < 5  # the greedy agent's -200 is no outcome of this one
     assert result.confirmed == (target is not None)
     result.agent.save(tmp_path / "agent")
     agent = load_agent(tmp_path / "agent")
@@ -222,3 +223,21 @@ def test_a_checkpoint_of_auto_goes_on_from_its_record(resume, monkeypatch):
     history = resume("CartPole-v1", max_steps=50, steps=6000).history
     assert history[: len(first.history)] == first.history
     assert [history[len(first.history)].method, history[-1].method] == ["cmaes", "ppo"]
+
+
+@pytest.mark.parametrize("steps", [1000, 3000])
+def test_a_short_run_keeps_room_for_an_agent_that_suddenly_lasts_long(steps):
+    assert all(train("CartPole-v1", steps=steps, seed=seed).episodes for seed in range(5))
+
+
+def test_without_room_for_a_fresh_episode_the_error_is_infinite():
+    result = train(gymnasium.make_vec("CartPole-v1", 8), steps=6000, seed=0)
+    assert (result.episodes, result.standard_error) == (0, np.inf)
+    assert 8 <= result.value <= 500
+
+
+def test_sizes_that_cannot_fit_are_refused_at_once():
+    with pytest.raises(ValueError, match="GB of memory"):
+        train("CartPole-v1", hidden=[10**6, 10**6])
+    with pytest.raises(ValueError, match="GB of memory"):
+        evaluate(train("CartPole-v1", steps=100).agent, episodes=10**12)

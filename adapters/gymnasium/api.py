@@ -11,7 +11,7 @@ import gymnasium
 import numpy as np
 
 from asktell import storage
-from asktell.errors import check_count, check_flag, unknown_name
+from asktell.errors import check_count, check_flag, check_memory, unknown_name
 from asktell.running.pool import count_workers
 from asktell.training.agent import Agent
 from asktell.training.episodes import EpisodeRunner, StepBudget
@@ -20,6 +20,8 @@ from asktell.training.result import TrainResult
 from asktell.training.scoring import SCORING_EPISODES, Score
 
 from .source import Environment, GymSource
+
+_BYTES_AN_EPISODE = 1000  # of a single step
 
 
 def train(
@@ -120,6 +122,7 @@ def evaluate(
         True
     """
     episodes = check_count("episodes", episodes)
+    check_memory(f"playing {episodes:,} episodes", _BYTES_AN_EPISODE * episodes)
     if env is None:
         env, max_steps = own_env_id(agent), max_steps or agent.interface.max_steps
     with contextlib.closing(GymSource(env, max_steps)) as source:

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from asktell.errors import check_count
+from asktell.errors import check_count, check_memory
 from asktell.storage import Record, Recordable, make_generator
 
 from .distributions import as_indices, as_rows
@@ -18,6 +18,7 @@ Layer = tuple[np.ndarray, np.ndarray]  # weights and bias
 Tape = Any  # whatever a model's `forward` keeps for its own `backward` and `tangent`
 
 _VALUE_LAYERS = (64, 64)
+_BYTES_A_PARAMETER = 64  # with the copies that the leanest method keeps
 
 
 class Model(Recordable):
@@ -58,6 +59,11 @@ class Model(Recordable):
         return Perceptron([example[0].size, *_VALUE_LAYERS, 1])
 
 
+def _check_size(size: int) -> int:
+    check_memory(f"a policy of {size:,} parameters", _BYTES_A_PARAMETER * size)
+    return size
+
+
 class Table(Model):
     """`outputs[a] = x.reshape(width, states)[a, state]`."""
 
@@ -66,7 +72,7 @@ class Table(Model):
     def __init__(self, states: int, width: int) -> None:
         self.states = check_count("the number of states", states)
         self.width = width
-        self.size = self.states * width
+        self.size = _check_size(self.states * width)
 
     def to_record(self) -> Record:
         return {"states": self.states, "width": self.width}
@@ -100,7 +106,8 @@ class Perceptron(Model):
 
     def __init__(self, widths: Sequence[int]) -> None:
         self.widths = [check_count("a layer's width", width) for width in widths]
-        self.size = sum((fan_in + 1) * fan_out for fan_in, fan_out in pairwise(self.widths))
+        layers = pairwise(self.widths)
+        self.size = _check_size(sum((fan_in + 1) * fan_out for fan_in, fan_out in layers))
         self.rate = 0.1 if len(self.widths) == 2 else 0.01
 
     def to_record(self) -> Record:

@@ -8,6 +8,7 @@ from .scoring import FEWEST_EPISODES, SCORING_EPISODES, Score, merit
 _CHEAP_SHARE = 0.02  # of all steps: short episodes get a more precise score for this
 _MOST_EPISODES = 1000
 _LARGEST_RESERVE = 1 / 8  # of the limit, unless that is too little for any score
+_LENGTH_GROWTH = 25  # how much longer than the latest episodes the final ones may be
 _PLAY_OFF_EPISODES, _MOST_PLAY_OFF_EPISODES = 8, 512  # more than the first only if they are cheap
 _CHEAP_PLAY_OFF_SHARE = _CHEAP_SHARE / 4
 _QUICK_STEPS, _MOST_QUICK_EPISODES = 2000, 300  # worth playing however short the run was
@@ -25,11 +26,18 @@ def reserved_steps(
     """The steps to keep for the end: half to choose an agent, and half to score it."""
     longest = _episode_steps(learners, checker)
     wanted = max(2 * runner.whole_waves(SCORING_EPISODES) * longest, _CHEAP_SHARE * limit)
-    if longest:
-        least = min(runner.whole_waves(FEWEST_EPISODES) * longest, limit / 2)
-    else:  # the first generation may never end
-        least = min(runner.whole_waves(1) * learners[0].interface.max_steps, limit / 4)
+    least = _steps_for_any_score(learners[0].interface.max_steps, longest, runner, limit)
     return int(max(min(wanted, _LARGEST_RESERVE * limit), least))
+
+
+def _steps_for_any_score(max_steps: int, longest: float, runner: EpisodeRunner, limit: int) -> int:
+    """A new agent may last far longer than any before it, and a cut episode gives no return."""
+    # Before any episode, the first generation may never end.
+    usual = runner.whole_waves(FEWEST_EPISODES) * longest or limit / 4
+    one_long = runner.whole_waves(1) * min(_LENGTH_GROWTH * longest or max_steps, max_steps)
+    if one_long > limit / 2:
+        return int(min(usual, limit / 2))
+    return int(min(max(usual, one_long), limit / 2) if longest else one_long)
 
 
 def play_off(learners: list[Learner], checker: Checker, budget: StepBudget) -> Score:
@@ -40,8 +48,9 @@ def play_off(learners: list[Learner], checker: Checker, budget: StepBudget) -> S
         if learner.steps and learner.may_sample_better:
             scores.append(Score(learner.agent(stochastic=True), learner.method))
     # Equal shares, so that an agent whose episodes never end leaves steps for the others.
-    longest = _episode_steps(learners, checker) or learners[0].interface.max_steps
-    spare = budget.steps_left - int(budget.runner.whole_waves(FEWEST_EPISODES) * longest)
+    max_steps, longest = learners[0].interface.max_steps, _episode_steps(learners, checker)
+    kept = _steps_for_any_score(max_steps, longest, budget.runner, budget.limit)
+    spare = budget.steps_left - kept
     share = min(budget.steps_left // 2, spare) // len(scores)
     cheap = _CHEAP_PLAY_OFF_SHARE * budget.runner.steps
     episodes = 1

@@ -1,6 +1,7 @@
 """The training loop: from a source of episodes to an agent."""
 
 import contextlib
+import math
 import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import Executor
@@ -145,10 +146,13 @@ def _result(
     confirmed = checker.confirms(target)
     scores = dict.fromkeys([chosen, checker.best, checker.held_out])  # each once
     earlier = [score for score in scores if score and score is not fresh]
+    value, error = fresh.mean, cautious_error(fresh, earlier, checker.recent)
+    if not fresh.returns:
+        value, error = _unmeasured_value(chosen, portfolio), math.inf
     return TrainResult(
         agent=fresh.agent,
-        value=fresh.mean,
-        standard_error=cautious_error(fresh, earlier, checker.recent),
+        value=value,
+        standard_error=error,
         episodes=len(fresh.returns),
         steps=runner.steps,
         learning_steps=runner.learning_steps,
@@ -159,6 +163,12 @@ def _result(
         stop_reason="target confirmed" if confirmed else reason,
         history=portfolio.history,
     )
+
+
+def _unmeasured_value(chosen: Score, portfolio: Portfolio) -> float:
+    """From episodes that chose or trained the agent, which may flatter it by any amount."""
+    levels = [point.value for point in portfolio.history if point.method == chosen.method]
+    return levels[-1] if levels and not chosen.returns else chosen.mean
 
 
 def _open_checkpoint(checkpoint: CheckpointPlan, plan: TrainingPlan) -> Checkpoint:

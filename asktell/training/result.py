@@ -26,9 +26,11 @@ class TrainResult:
 
     Attributes:
         agent: The trained agent.
-        value: Its mean return on fresh episodes that decided nothing; NaN if none could be played.
-        standard_error: Of `value`, with an allowance for rare outcomes.
-        episodes: The episodes behind `value`.
+        value: Its mean return on fresh episodes that decided nothing. If none could be played, on
+            those that chose or trained the agent; NaN if there are none.
+        standard_error: Of `value`, with an allowance for rare outcomes; infinite without fresh
+            episodes.
+        episodes: The fresh episodes behind `value`.
         steps: All environment steps: `learning_steps` and `checking_steps` together.
         learning_steps: The steps that the methods played.
         checking_steps: The steps that checked agents, confirmed the target and measured `value`.

@@ -95,33 +95,46 @@ def merit(score: Score) -> float:
 
 
 class RecentReturns(Recordable):
-    """A run's latest episodes, whoever played them: their returns, lengths and policies' sizes.
+    """A run's latest episodes, whoever played them: their returns and lengths, their policies'
+    sizes, and whether their actions were sampled.
 
     They show how badly or how well an episode can go, which an agent's own few may not.
     """
 
     def __init__(
-        self, returns: ArrayLike = (), lengths: ArrayLike = (), sizes: ArrayLike = ()
+        self,
+        returns: ArrayLike = (),
+        lengths: ArrayLike = (),
+        sizes: ArrayLike = (),
+        sampled: ArrayLike = True,
     ) -> None:
         self._returns = np.array(returns, float)
         self._lengths, self._sizes = np.array(lengths, int), np.array(sizes, int)
+        self._sampled = np.full(len(self._returns), sampled, bool)
 
     def to_record(self) -> Record:
-        return {"returns": self._returns, "lengths": self._lengths, "sizes": self._sizes}
+        players = {"sizes": self._sizes, "sampled": self._sampled}
+        return {"returns": self._returns, "lengths": self._lengths, **players}
 
     def add(self, job: EpisodeJob, episodes: list[Trajectory]) -> None:
         returns = job.full_returns(episodes)
         finite = np.isfinite(returns)
         lengths = np.array([len(episode) for episode in episodes])[finite]
         sizes = np.full(len(lengths), job.policy.x0.size)
+        sampled = np.full(len(lengths), job.sample_actions)
         self._returns = np.append(self._returns, returns[finite])[-_MOST_RECENT:]
         self._lengths = np.append(self._lengths, lengths)[-_MOST_RECENT:]
         self._sizes = np.append(self._sizes, sizes)[-_MOST_RECENT:]
+        self._sampled = np.append(self._sampled, sampled)[-_MOST_RECENT:]
 
     def akin_to(self, agent: Agent) -> "RecentReturns":
-        """Those played by policies of the agent's size: another learner's say little of it."""
+        """Those played by policies of the agent's size: another learner's say little of it. Nor
+        do greedy episodes, which may be stuck in a loop, of an agent that samples."""
         akin = self._sizes == agent.x.size
-        return RecentReturns(self._returns[akin], self._lengths[akin], self._sizes[akin])
+        if agent.stochastic:
+            akin &= self._sampled
+        columns = self._returns, self._lengths, self._sizes, self._sampled
+        return RecentReturns(*(column[akin] for column in columns))
 
     def within(self, steps: float) -> np.ndarray:
         """The returns of the last `steps` steps."""

@@ -19,6 +19,7 @@ ENVIRONMENTS = [
     *("CartPole-v1", "Acrobot-v1", "Pendulum-v1"),
     *("LunarLander-v3", "Swimmer-v5", "Hopper-v5"),
 ]
+NOT_RUN = math.nan, "not run"
 
 
 def best_peer(name):
@@ -32,10 +33,10 @@ def best_peer(name):
             bound = "" if middle["reached"] else ">"
             steps = f"{bound}{middle['steps']:,} steps"
             peers.append((seconds, f"{peer.upper()} {steps}, {bound}{seconds:.3g} s ({len(runs)})"))
-    return min(peers, default=(math.nan, "not run"))
+    return min(peers, default=NOT_RUN)
 
 
-def measure(name, target, seeds, limit):
+def measure(name, target, seeds, limit, with_peers):
     steps, checking, seconds, fresh = [], [], [], []
     train(name, steps=1)  # imports are not timed, on either side
     for seed in seeds:
@@ -45,7 +46,7 @@ def measure(name, target, seeds, limit):
         steps.append(result.learning_steps if result.confirmed else math.inf)
         checking.append(result.checking_steps)
         fresh.append(evaluate(result.agent, episodes=10, seed=seed).mean)
-    peer_seconds, peer = best_peer(name)
+    peer_seconds, peer = best_peer(name) if with_peers else NOT_RUN
     ours = statistics.median(seconds)
     cells = [
         f"{name}, {result.target}",
@@ -65,6 +66,7 @@ if __name__ == "__main__":
     parser.add_argument("envs", nargs="*", default=ENVIRONMENTS)
     parser.add_argument("--seeds", type=int, default=5)
     parser.add_argument("--steps", type=int, default=600_000)
+    parser.add_argument("--no-peers", action="store_true")
     args = parser.parse_args()
     print(
         "| Environment, return | Confirmed | Return afterwards | Learning steps | Checking steps "
@@ -74,4 +76,4 @@ if __name__ == "__main__":
         name, _, target = env.partition("=")
         goal = float(target) if target else sb3_peers.TARGETS.get(name)
         # Other seeds than those that the defaults were tuned on.
-        measure(name, goal, range(100, 100 + args.seeds), args.steps)
+        measure(name, goal, range(100, 100 + args.seeds), args.steps, not args.no_peers)

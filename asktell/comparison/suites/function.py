@@ -9,7 +9,7 @@ import numpy as np
 
 from asktell.comparison.problem import Problem
 from asktell.core.outcomes import as_number
-from asktell.errors import check_count, check_flag, check_number
+from asktell.errors import check_count, check_flag, check_memory, check_number
 from asktell.running.isolation import Isolation
 from asktell.spaces.bounds import read_bounds
 from asktell.spaces.named import read_space
@@ -27,6 +27,8 @@ from .base import (
     make_title,
     read_sigma,
 )
+
+_BYTES_A_VARIABLE = 256  # the space and the smallest population
 
 
 class Function(Suite):
@@ -111,6 +113,7 @@ def _starts(x0: Any, bounds: Any, dims: int | Iterable[int] | None) -> list[Any]
     if dims is None and x0 is not None:
         return [x0]
     dims = distinct_counts("dims", _count_pairs(bounds) if dims is None else dims)
+    check_memory(f"a problem with {max(dims):,} variables", _BYTES_A_VARIABLE * sum(dims))
     if x0 is None:
         open_ended = (None, None) if bounds is None else bounds
         return [np.clip(0.0, *read_bounds(open_ended, dim)) for dim in dims]
