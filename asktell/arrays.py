@@ -1,19 +1,22 @@
 """The few operations that differ between NumPy arrays and PyTorch tensors."""
 
 import sys
+from types import ModuleType
 from typing import Any
 
 import numpy as np
 
 Array = Any  # a NumPy array or a PyTorch tensor
+HUGE = 1e150  # the product of two smaller numbers stays finite
+TINY = 1e-300  # keeps a divisor from being zero
 
 
-def is_tensor(thing: Any) -> bool:
+def is_tensor(thing: object) -> bool:
     torch = sys.modules.get("torch")
     return torch is not None and isinstance(thing, torch.Tensor)
 
 
-def namespace(array: Array) -> Any:
+def namespace(array: Array) -> ModuleType:
     """The array API functions for `array`. NumPy has them itself, without a wrapper's cost."""
     if isinstance(array, np.ndarray):
         return np

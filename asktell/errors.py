@@ -5,7 +5,8 @@ import importlib
 import math
 import numbers
 from collections.abc import Iterable
-from typing import Any
+from types import ModuleType
+from typing import Any, TypeGuard
 
 _ALWAYS_FITS = 2**28  # bytes
 
@@ -47,21 +48,21 @@ def unknown_name(kind: str, name: object, valid: Iterable[str]) -> str:
     return f"unknown {kind} {name!r}; choose from {', '.join(sorted(by_lowercase.values())[:30])}"
 
 
-def check_choice(kind: str, name: Any, valid: Iterable[str]) -> str:
+def check_choice(kind: str, name: object, valid: Iterable[str]) -> str:
     options = list(valid)
     if not isinstance(name, str) or name not in options:
         raise ValueError(unknown_name(kind, name, options))
     return name
 
 
-def check_count(name: str, value: Any, minimum: int = 1) -> int:
+def check_count(name: str, value: object, minimum: int = 1) -> int:
     """`value` as an int. Whole floats pass, because people write budgets as 1e4."""
     if not _is_real(value) or not minimum <= value < math.inf or value != int(value):
         raise ValueError(f"{name} must be a whole number of at least {minimum}; got {value!r}")
     return int(value)
 
 
-def check_number(name: str, value: Any, low: float = -math.inf, high: float = math.inf) -> float:
+def check_number(name: str, value: object, low: float = -math.inf, high: float = math.inf) -> float:
     """`value` as a float from `low` to `high`."""
     if not _is_real(value) or not low <= value <= high:
         span = "" if (low, high) == (-math.inf, math.inf) else f" from {low:g} to {high:g}"
@@ -69,7 +70,7 @@ def check_number(name: str, value: Any, low: float = -math.inf, high: float = ma
     return float(value)
 
 
-def check_positive(name: str, value: Any) -> float:
+def check_positive(name: str, value: object) -> float:
     if not _is_real(value) or not 0 < value < math.inf:
         raise ValueError(f"{name} must be a positive, finite number; got {value!r}")
     return float(value)
@@ -97,11 +98,11 @@ def check_memory(what: str, needed_bytes: float) -> None:
         )
 
 
-def _is_real(value: Any) -> bool:
+def _is_real(value: object) -> TypeGuard[float]:
     return isinstance(value, numbers.Real) and not isinstance(value, bool)
 
 
-def require(module: str, extra: str) -> Any:
+def require(module: str, extra: str) -> ModuleType:
     """Import an optional dependency, or say how to install it."""
     try:
         return importlib.import_module(module)

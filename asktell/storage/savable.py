@@ -1,5 +1,6 @@
 """The classes that a file may name."""
 
+from collections.abc import Sequence
 from typing import Any, ClassVar
 
 import numpy as np
@@ -101,7 +102,9 @@ def from_attributes(name: str, attributes: dict[str, Any]) -> Any:
     return thing
 
 
-def make_generator(seed: Any) -> np.random.Generator:
+def make_generator(
+    seed: int | Sequence[int] | np.ndarray | np.random.SeedSequence | None,
+) -> np.random.Generator:
     """The one kind of generator that is saved: SFC64, NumPy's quickest."""
     return np.random.Generator(np.random.SFC64(seed))
 

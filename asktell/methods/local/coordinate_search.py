@@ -9,6 +9,7 @@ from asktell.core.algorithm import Algorithm, Setup
 from asktell.core.generation import Generation, Points
 from asktell.core.optimizer import Optimizer
 from asktell.core.options import SharedOptions
+from asktell.methods.reasons import UNBOUNDED
 
 from .stencil import AlongAxes
 
@@ -17,7 +18,12 @@ _IDLE_ROUNDS_IF_RUGGED, _IDLE_ROUNDS_IF_UNIMODAL = 100, 8
 _OPEN_REACH = 2.5  # sigmas
 _OUTWARD_GROWTH = 3  # widths, while the best value is the outermost
 _ROUNDS_A_HALVING = 5  # so that parabolas cannot keep the search in one dip
-_FAILED = 1e100
+_FAILED = 1e100  # stands in for the loss of a failed evaluation
+_RUNAWAY_LOSS = -1e90
+_LEAST_GAP, _LEAST_GAP_IN_WHOLE_STEPS = 1e-11, 1.5  # the former is a share of the width
+_LEAST_GAIN, _LEAST_PROGRESS = 1e-13, 1e-9  # of the loss: worth a trial, and worth more rounds
+_IMAGINED_GAIN = 0.01  # of the typical excess: how far below the best STEP looks for a dip
+_ROUNDING, _MOST_INTERACTION = 1e-12, 1e-3  # by which joined gains may differ from their sum
 
 
 class CoordinateSearch(Optimizer):
@@ -77,17 +83,17 @@ class BrentStep(Algorithm):
             end = self._ends[self._rounds]
             return np.where(end == self.mean, self._ends.mean(axis=0), end)
         width, typical = x[:, -1] - x[:, 0], np.median(f, axis=1, keepdims=True)
-        least_gap = np.maximum(1e-11 * width, 1.5 * space.unit(self.mean))[:, None]
-        least_gain = 1e-13 * (abs(self._loss) + typical)
+        whole_steps = _LEAST_GAP_IN_WHOLE_STEPS * space.unit(self.mean)
+        least_gap = np.maximum(_LEAST_GAP * width, whole_steps)[:, None]
+        least_gain = _LEAST_GAIN * (abs(self._loss) + typical)
         with np.errstate(all="ignore"):  # gaps may be zero
-            values = _easiest_middles(x, f + least_gain + 0.01 * typical, least_gap)
+            values = _easiest_middles(x, f + least_gain + _IMAGINED_GAIN * typical, least_gap)
             if self._rounds % _ROUNDS_A_HALVING:
                 vertices = _best_vertices(x, f, least_gap, least_gain)
                 values = np.where(np.isnan(vertices), values, vertices)
         outward = (self.mean == x[:, -1]) * 1.0 - (self.mean == x[:, 0])
-        beyond = space.clip(
-            np.clip(self.mean + _OUTWARD_GROWTH * outward * width, -_FAILED, _FAILED)
-        )
+        beyond = self.mean + _OUTWARD_GROWTH * outward * width
+        beyond = space.clip(np.clip(beyond, -_FAILED, _FAILED))
         values = np.where(~space.boxed & (beyond != self.mean), beyond, values)
         return np.where(np.isnan(values), self.mean, values)
 
@@ -111,13 +117,18 @@ class BrentStep(Algorithm):
         self._excess -= gains[:, None]
         self.mean = np.where(gains < 0, values, self.mean)
         self._rounds += 1
-        self._idle_rounds = 0 if gains.sum() < -1e-9 * abs(self._loss) else self._idle_rounds + 1
-        self._expected = self._loss + gains.sum()
-        self._slack = 1e-12 * len(gains) * abs(self._loss) - 1e-3 * gains.sum()
-        self._loss = np.nan if np.count_nonzero(gains) > 1 else self._expected
-        if self._expected < -_FAILED / 1e10:
-            return "diverged: the objective seems to have no bound"
+        self._expect(gains)
+        if self._expected < _RUNAWAY_LOSS:
+            return UNBOUNDED
         return "converged: no coordinate improves" if self._is_done() else None
+
+    def _expect(self, gains: np.ndarray) -> None:
+        """Predict the loss at the new mean. If several variables moved, it must be checked."""
+        gain, size = gains.sum(), abs(self._loss)
+        self._idle_rounds = 0 if gain < -_LEAST_PROGRESS * size else self._idle_rounds + 1
+        self._expected = self._loss + gain
+        self._slack = _ROUNDING * len(gains) * size - _MOST_INTERACTION * gain
+        self._loss = np.nan if np.count_nonzero(gains) > 1 else self._expected
 
     def _is_done(self) -> bool:
         if self._rounds >= _MOST_ROUNDS or (self._rounds > 2 and not self._is_new.any()):
@@ -125,7 +136,7 @@ class BrentStep(Algorithm):
         if self._idle_rounds <= _IDLE_ROUNDS_IF_UNIMODAL:
             return False
         outward = np.sign(self._tried[:, 1:] / 2 + self._tried[:, :-1] / 2 - self.mean[:, None])
-        rugged = (np.diff(self._excess) * outward < -1e-9 * abs(self._expected)).any()
+        rugged = (np.diff(self._excess) * outward < -_LEAST_PROGRESS * abs(self._expected)).any()
         return not rugged or self._idle_rounds > _IDLE_ROUNDS_IF_RUGGED
 
 

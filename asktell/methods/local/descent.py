@@ -5,6 +5,7 @@ import math
 import numpy as np
 from scipy.linalg import lapack
 
+from asktell.arrays import HUGE, TINY
 from asktell.spaces.space import Space
 from asktell.storage import Savable
 from asktell.threads import one_thread
@@ -12,8 +13,24 @@ from asktell.threads import one_thread
 from .line_search import LineSearch
 from .quasi_newton import InverseHessian, constrained_step
 
-_LARGEST_FRAME = 300
+_LARGEST_FRAME = 300  # variables; conjugate steps cost their cube
 _MOST_BOUNDS_AS_CONSTRAINTS = 500
+_FIRST_STEP = 0.3  # of each variable's scale, before anything is known of the curvature
+_FLATTEST = 1e-100  # a shorter gradient is not scaled up to that
+_INSET = 1e-13  # relative; rounding must not leave the last iterate infeasible
+_PENALTY_MARGIN = 1.5  # a penalty is exact only if its weight exceeds the multiplier
+
+# A line search's moves, relative to each variable's size.
+_SHORTEST_MOVE, _LONGEST_FIRST_MOVE, _LONGEST_MOVE = 1e-14, 2, 1e30
+_FINER_NEAR_ZERO = 100  # than the variable's scale, for the shortest move
+_MOST_GROWTH_OF_GAIN = 4  # that a first trial may expect, over the last search's
+
+# The share of its gain that a line search may leave. Under constraints, any descent will do.
+_EXACT, _LOOSE, _ANY_DESCENT = 1e-6, 0.05, 1.0
+
+# Conjugate differences, as the root of what they raise the model by, and over the usual steps.
+_ABOVE_ROUNDING, _BESIDE_GAIN = 4, 1e-4
+_NARROWEST_DIFFERENCE, _WIDEST_DIFFERENCE = 1e-5, 1e4
 
 
 class Descent(Savable):
@@ -26,14 +43,14 @@ class Descent(Savable):
         self._first_length = first_length
         self.search: LineSearch | None = None
         self.gain = 0.0  # of the last line search
-        self._weights: np.ndarray | None = None
-        self._retreat: np.ndarray | None = None
+        self._penalties: np.ndarray | None = None
+        self._feasible_trial: np.ndarray | None = None
         self.forget(scales)
 
     def forget(self, scales: np.ndarray) -> None:
         self._scales = scales
         self.inverse = InverseHessian(scales**2)
-        self._before: tuple[np.ndarray, np.ndarray, np.ndarray] | None = None
+        self._previous: tuple[np.ndarray, np.ndarray, np.ndarray] | None = None
 
     @one_thread
     def aim(self, x: np.ndarray, values: np.ndarray, slopes: np.ndarray) -> None:
@@ -51,12 +68,12 @@ class Descent(Savable):
                 direction[self._blocked(x, direction)] = 0
             start = float(self._merits(values[None])[0])
             slope = float(gradient @ direction) - (start - float(values[0]))
-            self._before = (x, slopes, multipliers)
+            self._previous = (x, slopes, multipliers)
             self._origin, self._direction, self.search = x, direction, None
             if constrained and values[1:].max() > 0:
-                self._retreat = self._feasible_nearby(x, values, slopes)
-                slope = min(slope, -1e-300)
-            if -1e300 < slope < 0 and direction.any():
+                self._feasible_trial = self._feasible_nearby(x, values, slopes)
+                slope = min(slope, -TINY)
+            if -1 / TINY < slope < 0 and direction.any():
                 self._begin_search(start, slope, values)
 
     def _blocked(self, x: np.ndarray, direction: np.ndarray) -> np.ndarray:
@@ -64,32 +81,37 @@ class Descent(Savable):
 
     def _learn_curvature(self, x: np.ndarray, slopes: np.ndarray, free: np.ndarray) -> None:
         inverse = self.inverse
-        if self._before is not None:
-            last_x, last_slopes, multipliers = self._before
+        if self._previous is not None:
+            last_x, last_slopes, multipliers = self._previous
             change = multipliers @ (slopes - last_slopes)
             inverse.update((x - last_x) * free, change * free, constrained=len(slopes) > 1)
         if not inverse.updates:
             length = math.hypot(*inverse.times(slopes[0] * free) / self._scales)
-            if 1e-100 < length < math.inf:
-                inverse.scale(0.3 * self._first_length * math.sqrt(len(x)) / length)
+            if _FLATTEST < length < math.inf:
+                inverse.scale(_FIRST_STEP * self._first_length * math.sqrt(len(x)) / length)
 
     def _begin_search(self, start: float, slope: float, values: np.ndarray) -> None:
         x, direction, space = self._origin, self._direction, self._space
         moving = direction != 0
         walls = (np.where(direction > 0, space.high, space.low) - x)[moving] / direction[moving]
-        size = float((np.abs(direction) / np.maximum(self._scales, np.abs(x))).max()) + 1e-300
-        nearest = 1e-14 / float(
-            (np.abs(direction) / np.maximum(self._scales / 100, np.abs(x))).max() + 1e-300
-        )
-        first, farthest = min(1.0, 2 / size), min(float(walls.max()), 1e30 / size)
+        size = self._relative_length(self._scales)
+        nearest = _SHORTEST_MOVE / self._relative_length(self._scales / _FINER_NEAR_ZERO)
+        first = min(1.0, _LONGEST_FIRST_MOVE / size)
+        farthest = min(float(walls.max()), _LONGEST_MOVE / size)
+        tolerance = _LOOSE if self.gain else _EXACT  # a round quadratic ends in the first search
         if len(values) > 1:
-            farthest, tolerance = 1.0 if values[1:].max() > 0 else farthest, 1.0
+            tolerance = _ANY_DESCENT
+            if values[1:].max() > 0:  # the whole step already meets the linearized constraints
+                farthest = 1.0
         elif self.inverse.updates and self.gain:
-            first, tolerance = min(first, 4 * self.gain / -slope), 0.05
-        else:  # nothing is known of the scale, and a round quadratic ends here
-            tolerance = 0.05 if self.gain else 1e-6
-        self._start = start
+            first = min(first, _MOST_GROWTH_OF_GAIN * self.gain / -slope)
+        self._start_merit = start
         self.search = LineSearch(start, slope, first, (nearest, farthest), tolerance)
+
+    def _relative_length(self, least_sizes: np.ndarray) -> float:
+        """The largest move of any variable along the direction, over that variable's size."""
+        sizes = np.maximum(least_sizes, np.abs(self._origin))
+        return float((np.abs(self._direction) / sizes).max()) + TINY
 
     @one_thread
     def conjugate_steps(
@@ -103,8 +125,10 @@ class Descent(Savable):
         if failed or not np.isfinite(factor).all():
             return None
         length = np.abs(factor / usual).max(axis=1, keepdims=True)
-        wanted = max(4 * rounding**0.5, 1e-4 * self.gain**0.5)
-        steps = factor * np.clip(wanted, 1e-5 / length, 1e4 / length)
+        wanted = max(_ABOVE_ROUNDING * rounding**0.5, _BESIDE_GAIN * self.gain**0.5)
+        steps = factor * np.clip(
+            wanted, _NARROWEST_DIFFERENCE / length, _WIDEST_DIFFERENCE / length
+        )
         reach = np.abs(steps).max(axis=0)
         return steps if ((x - reach >= space.low) & (x + reach <= space.high)).all() else None
 
@@ -112,8 +136,7 @@ class Descent(Savable):
         self, x: np.ndarray, values: np.ndarray, slopes: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
         space, count = self._space, len(values) - 1
-        # A hair inside, so that rounding does not leave the last iterate infeasible.
-        inset = 1e-13 * np.abs(slopes[1:]) @ np.maximum(np.abs(x), self._scales)
+        inset = _INSET * np.abs(slopes[1:]) @ np.maximum(np.abs(x), self._scales)
         normals, gaps = slopes[1:], values[1:] + inset
         held = np.zeros(len(x), bool)
         while True:  # bounds join the constraints as the step runs into them
@@ -126,9 +149,9 @@ class Descent(Savable):
             rows = np.sign(direction[beyond])[:, None] * (np.arange(len(x)) == beyond[:, None])
             normals = np.concatenate([normals, rows])
             gaps = np.concatenate([gaps, -np.abs(end - x)[beyond]])
-        wanted = 1.5 * multipliers[:count]
-        previous = wanted if self._weights is None else self._weights
-        self._weights = np.maximum(wanted, (wanted + previous) / 2)
+        wanted = _PENALTY_MARGIN * multipliers[:count]
+        previous = wanted if self._penalties is None else self._penalties
+        self._penalties = np.maximum(wanted, (wanted + previous) / 2)
         return end - x, np.concatenate([[1.0], multipliers[:count]])
 
     def _feasible_nearby(self, x: np.ndarray, values: np.ndarray, slopes: np.ndarray) -> np.ndarray:
@@ -138,22 +161,22 @@ class Descent(Savable):
         normals = slopes[1:] * ~self._blocked(x, -slopes[1 + values[1:].argmax()])
         lengths = np.linalg.norm(normals * self._scales, axis=1)
         depth = np.divide(values[1:], lengths, out=np.zeros(len(lengths)), where=lengths > 0).max()
-        gaps = values[1:] + (depth + 1e-13) * lengths
+        gaps = values[1:] + (depth + _INSET) * lengths
         step = constrained_step(InverseHessian(self._scales**2), 0 * x, normals, gaps)[0]
         return (x + np.nan_to_num(step))[None]
 
     def _merits(self, values: np.ndarray) -> np.ndarray:
-        if self._weights is None:
+        if self._penalties is None:
             return values[:, 0]
-        return values[:, 0] + np.clip(values[:, 1:], 0, 1e150) @ self._weights
+        return values[:, 0] + np.clip(values[:, 1:], 0, HUGE) @ self._penalties
 
     def trials(self, count: int) -> np.ndarray:
         assert self.search is not None
         self._lengths = self.search.trials(count)
         points = self._origin + np.multiply.outer(self._lengths, self._direction)
-        if self._retreat is not None:
-            points, self._retreat = np.concatenate([points, self._retreat]), None
-        return self._space.clip(np.minimum(np.maximum(points, -1e150), 1e150))
+        if self._feasible_trial is not None:
+            points, self._feasible_trial = np.concatenate([points, self._feasible_trial]), None
+        return self._space.clip(np.minimum(np.maximum(points, -HUGE), HUGE))
 
     def take(self, values: np.ndarray) -> int | None:
         """Take in the trials' values. Returns the index of a trial that is the best so far."""
@@ -161,5 +184,5 @@ class Descent(Savable):
         assert search is not None
         search.add(self._lengths, self._merits(values[: len(self._lengths)]).tolist())
         if search.next is None:
-            self.search, self.gain = None, self._start - search.lowest
+            self.search, self.gain = None, self._start_merit - search.lowest
         return self._lengths.index(search.best) if search.best in self._lengths else None

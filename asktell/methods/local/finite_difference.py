@@ -2,21 +2,25 @@
 
 import functools
 import math
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 from typing_extensions import Unpack
 
+from asktell.arrays import HUGE
 from asktell.core.algorithm import Setup, Summary
 from asktell.core.generation import Generation, Points, best_of
 from asktell.core.options import SharedOptionsAndSigma
 from asktell.errors import check_choice, check_count, check_memory
 from asktell.methods.gradient import GradientAlgorithm, GradientMethod
+from asktell.methods.reasons import UNBOUNDED, VALUES_EQUAL
 from asktell.steps import Normalized, Step, StepRule, read_step
 
 from .descent import Descent
 from .quasi_newton import InverseHessian, QuasiNewton, constrained_step
-from .stencil import HUGE, Frame, RandomDirection, Stencil
+from .stencil import Frame, RandomDirection, Stencil
 
 # When a line search fails, precision has run out: differences turn central and widen in turn.
 _WIDENINGS = (1, 10, 1e3, 1e5)
@@ -26,6 +30,13 @@ _IDLE_ITERATIONS = 50  # without a slope, after which a plain step rule has conv
 _SPSA_FAILURES = 20  # and one more for each variable, since a direction may just be unlucky
 _VISIBLE = 3e3  # roundings by which a difference must change the value to count
 _SCALE_GROWTH = 1e3  # for a variable whose differences do not
+_LARGEST_GROWN_SCALE, _SCALES_IN_A_RANGE = 1.0, 5
+_LEAST_GAIN = 10  # roundings by which a line search must improve the value to count
+_IDLE_ITERATIONS_A_DOUBLING, _MOST_DOUBLINGS = 4, 3  # of the differences on a noisy plateau
+_LARGEST_SINGLE = 1e38
+_ROUND_FRACTION = 2**-8  # a multiple of this is exact in single precision by itself
+_REACH_CUT = 4  # for whole numbers, when no neighbour is better
+_INSET = 1e-9  # by which a plain step aims inside the constraints
 _RUNAWAY = 1e100
 _LARGEST_SHAPE = 100  # variables for which the summary holds the inverse Hessian
 
@@ -58,7 +69,7 @@ class FiniteDifference(GradientMethod):
         x0: Any,
         *,
         scheme: str | None = None,
-        epsilon: Any = None,
+        epsilon: ArrayLike | Mapping[str, float] | None = None,
         step: Step = "auto",
         workers: int = 1,
         **options: Unpack[SharedOptionsAndSigma],
@@ -111,7 +122,7 @@ class DifferenceDescent(GradientAlgorithm):
     def iterate(self) -> Iterate:
         steepness = None if self.ascent is None else math.hypot(*self.ascent * self.sigma0)
         is_stuck = not (steepness or self._unseen.any() or self._jumped)
-        return Iterate(self._known, steepness, is_stuck, self._failures)
+        return Iterate(self._centre_values, steepness, is_stuck, self._failures)
 
     def summary(self) -> Summary:
         shape = None
@@ -140,12 +151,13 @@ class DifferenceDescent(GradientAlgorithm):
         self.move_to(mean)
         self._stencil: Stencil | None = None
         self._unseen = np.full(len(mean), self.scheme != "spsa")  # yet to change the loss
-        self._iterations = self._failures = self._level = self._idle = 0
-        self._reach, self._jumped = 1, False
+        self._iterations = self._failures = self._widening = self._idle_iterations = 0
+        self._reach = 1  # how far away the neighbours of a whole number are
+        self._jumped = False  # whether whole numbers and choices are still on the move
 
     def move_to(self, mean: np.ndarray) -> None:
         self.mean = self.space.snap(mean[None])[0]
-        self._known: np.ndarray | None = None  # the iterate's loss and constraints
+        self._centre_values: np.ndarray | None = None  # its loss and constraints
         if self._descent is not None:
             self._descent.search = None
 
@@ -171,26 +183,29 @@ class DifferenceDescent(GradientAlgorithm):
         if self._epsilon is not None:
             return self._epsilon
         if self.noisy:  # wider still on a plateau
-            return self._scales * 2 ** min(self._idle / 4 - 1, 3)
+            doublings = min(
+                self._idle_iterations / _IDLE_ITERATIONS_A_DOUBLING - 1, _MOST_DOUBLINGS
+            )
+            return self._scales * 2**doublings
         power = 1 / 2 if self.scheme == "forward" else 1 / 3
-        relative = min(self._precision**power * _WIDENINGS[self._level], _WIDEST_DIFFERENCE)
+        relative = min(self._precision**power * _WIDENINGS[self._widening], _WIDEST_DIFFERENCE)
         return relative * np.maximum(np.abs(self.mean), self._scales / 2)
 
     def propose(self) -> Points:
         if self._descent is not None and self.is_searching_line:
             return self._descent.trials(self.workers)
         self._stencil = self._make_stencil()
-        self._asked_centre = self._known is None or self.noisy
+        self._asked_centre = self._centre_values is None or self.noisy
         return self._stencil.points(self._asked_centre)
 
     def _make_stencil(self) -> Stencil:
-        space, steps, known = self.space, self._steps(), self._known
+        space, steps, known = self.space, self._steps(), self._centre_values
         if self.scheme == "spsa":
             signs = self.rng.choice([-1.0, 1.0], space.dim)
             return RandomDirection(space, self.mean, steps * signs, self._reach)
-        central = self.scheme == "central" or self._level > 0
+        central = self.scheme == "central" or self._widening > 0
         if self._descent and self._epsilon is None and known is not None and len(known) == 1:
-            rounding = self._precision * abs(known[0]) * _WIDENINGS[self._level] ** 2
+            rounding = self._precision * abs(known[0]) * _WIDENINGS[self._widening] ** 2
             frame = self._descent.conjugate_steps(self.mean, rounding, steps)
             if frame is not None:
                 return Frame(self.mean, frame, central)
@@ -204,11 +219,11 @@ class DifferenceDescent(GradientAlgorithm):
         if self._descent is not None and self.is_searching_line:
             self._follow_line(self._descent, generation.points, values)
         elif self._stencil is not None and not generation.all_failed:
-            if not self._asked_centre and self._known is not None:
-                values = np.concatenate([self._known[None], values])
+            if not self._asked_centre and self._centre_values is not None:
+                values = np.concatenate([self._centre_values[None], values])
             self._differentiate(self._stencil, values)
-        elif self._descent is not None and self._known is not None:
-            self._after_line_search(self._descent, False)
+        elif self._descent is not None and self._centre_values is not None:
+            self._after_line_search(self._descent, improved=False)
         return self._status
 
     def _differentiate(self, stencil: Stencil, values: np.ndarray) -> None:
@@ -227,16 +242,16 @@ class DifferenceDescent(GradientAlgorithm):
         elif self._descent is None:
             self._take_step(self._step, here, slopes)
         else:
-            self._known = here
+            self._centre_values = here
             self._aim(self._descent, here, slopes)
 
     def _was_only_rounding(self, losses: np.ndarray) -> bool:
         """Whether steps made for double precision met an objective in single precision."""
         if self._precision == _SINGLE or self._epsilon is not None or self.noisy:
             return False
-        if not (np.abs(losses) < 1e38).all():
+        if not (np.abs(losses) < _LARGEST_SINGLE).all():
             return False
-        return bool((losses.astype(np.float32) == losses).all() and losses[0] % 2**-8)
+        return bool((losses.astype(np.float32) == losses).all() and losses[0] % _ROUND_FRACTION)
 
     def _try_neighbours(self, stencil: Stencil, values: np.ndarray) -> np.ndarray:
         """Move to the best neighbour. Whole numbers reach farther while that succeeds."""
@@ -247,7 +262,7 @@ class DifferenceDescent(GradientAlgorithm):
             self.mean = stencil.neighbours[i - 1]
             self._reach *= 1 + self._iterations % 2
         else:
-            self._reach = max(1, self._reach // 4)
+            self._reach = max(1, self._reach // _REACH_CUT)
         return options[i]
 
     def _take_step(self, rule: StepRule, here: np.ndarray, slopes: np.ndarray) -> None:
@@ -256,10 +271,10 @@ class DifferenceDescent(GradientAlgorithm):
         direction = -slopes[0] * unit**2
         if len(here) > 1:
             metric = InverseHessian(unit**2 * (rule.rate if self._default_step else 1))
-            direction = constrained_step(metric, slopes[0], slopes[1:], here[1:] + 1e-9)[0]
-        self._idle = 0 if direction.any() or self._jumped else self._idle + 1
-        if self._idle > _IDLE_ITERATIONS:
-            self._status = "converged: the values no longer differ"
+            direction = constrained_step(metric, slopes[0], slopes[1:], here[1:] + _INSET)[0]
+        self._idle_iterations = 0 if direction.any() or self._jumped else self._idle_iterations + 1
+        if self._idle_iterations > _IDLE_ITERATIONS:
+            self._status = VALUES_EQUAL
         moved = self.mean + unit * rule(direction / unit)
         self.mean = self.space.clip(np.clip(moved, -HUGE, HUGE))
 
@@ -270,13 +285,14 @@ class DifferenceDescent(GradientAlgorithm):
             descent.forget(self._scales)
         descent.aim(self.mean, here, slopes)
         if not self.is_searching_line:
-            self._after_line_search(descent, False)
+            self._after_line_search(descent, improved=False)
 
     def _grow_unseen_scales(self, descent: Descent, here: np.ndarray, slopes: np.ndarray) -> None:
         """A variable that starts far too small hardly shows in the differences."""
         rounding = _VISIBLE * self._precision * np.abs(here[:, None])
         self._unseen &= (np.abs(slopes * self._steps()) <= rounding).all(axis=0)
-        ceiling = np.minimum(1.0, (self.space.high - self.space.low) / 5)
+        ranges = self.space.high - self.space.low
+        ceiling = np.minimum(_LARGEST_GROWN_SCALE, ranges / _SCALES_IN_A_RANGE)
         larger = np.minimum(self._scales * _SCALE_GROWTH, ceiling)
         self._unseen &= larger > self._scales
         if self._unseen.any():
@@ -286,14 +302,13 @@ class DifferenceDescent(GradientAlgorithm):
     def _follow_line(self, descent: Descent, points: np.ndarray, values: np.ndarray) -> None:
         i = descent.take(values)
         if i is not None:
-            self.mean, self._known = points[i], values[i]
-        if not self.is_searching_line and self._known is not None:
-            if (
-                self._known[0] < -_RUNAWAY
-                or (np.abs(self.mean) > _RUNAWAY * np.maximum(self.sigma0, 1)).any()
-            ):
-                self._status = "diverged: the objective seems to have no bound"
-            rounding = 10 * self._precision * abs(self._known[0])
+            self.mean, self._centre_values = points[i], values[i]
+        if not self.is_searching_line and self._centre_values is not None:
+            loss = self._centre_values[0]
+            is_far_out = (np.abs(self.mean) > _RUNAWAY * np.maximum(self.sigma0, 1)).any()
+            if loss < -_RUNAWAY or is_far_out:
+                self._status = UNBOUNDED
+            rounding = _LEAST_GAIN * self._precision * abs(loss)
             self._after_line_search(descent, descent.gain > rounding)
 
     def _after_line_search(self, descent: Descent, improved: bool) -> None:
@@ -302,11 +317,10 @@ class DifferenceDescent(GradientAlgorithm):
             return
         self._failures += 1
         random_direction = self.scheme == "spsa"
-        if self._failures >= (
-            _SPSA_FAILURES + len(self.mean) if random_direction else len(_WIDENINGS)
-        ):
+        patience = _SPSA_FAILURES + len(self.mean) if random_direction else len(_WIDENINGS)
+        if self._failures >= patience:
             self._status = "converged: no step improves"
         if not random_direction:
-            self._level = self._level % (len(_WIDENINGS) - 1) + 1
+            self._widening = self._widening % (len(_WIDENINGS) - 1) + 1
             if self._failures > 1:
                 descent.forget(np.maximum(self._scales, np.abs(self.mean) / 2))

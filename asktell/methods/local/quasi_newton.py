@@ -2,12 +2,17 @@
 
 import numpy as np
 
-from asktell.arrays import Array
+from asktell.arrays import TINY, Array
 from asktell.steps import StepRule
 from asktell.storage import Savable
 
 _PAIRS_KEPT = 20
 _MOST_NUMBERS = 2**22  # held by the inverse Hessian, which starts afresh beyond this
+_LEAST_CURVATURE = 0.02  # of the expected, under constraints
+_CURVATURE_RANGE, _SURPRISE_RANGE = 1e200, 1e100  # an update beyond either would overflow
+_LEAST_OPTIMISM, _OPTIMISM_IN_ONE_VARIABLE, _MOST_OPTIMISM = 10, 1e5, 1e6  # see `_rebuild`
+_RIDGE = 1e-13
+_ITERATIONS_A_CONSTRAINT = 30
 
 
 class QuasiNewton(StepRule):
@@ -54,11 +59,13 @@ class InverseHessian(Savable):
             self._left = self._right = self._left[:0]
         image = self.times(change)
         expected, curvature = float(change @ image), float(step @ change)
-        if constrained and self.updates and curvature < 0.02 * expected:
+        if constrained and self.updates and curvature < _LEAST_CURVATURE * expected:
             # A Lagrangian may curve downward, so the step is blended as in Powell's damping.
-            share = 0.98 * expected / (expected - curvature)
-            step, curvature = share * step + (1 - share) * image, 0.02 * expected
-        if not (1e-200 < curvature < 1e200 and 1e-100 < expected / curvature < 1e100):
+            share = (1 - _LEAST_CURVATURE) * expected / (expected - curvature)
+            step, curvature = share * step + (1 - share) * image, _LEAST_CURVATURE * expected
+        if not 1 / _CURVATURE_RANGE < curvature < _CURVATURE_RANGE:
+            return
+        if not 1 / _SURPRISE_RANGE < expected / curvature < _SURPRISE_RANGE:
             return
         if constrained or self.updates >= min(len(step), _PAIRS_KEPT):
             self.scale(max(1.0 if self.updates else 0.0, curvature / expected))
@@ -75,9 +82,9 @@ class InverseHessian(Savable):
         up to an iteration for each variable, so it is bolder with few.
         """
         self._pairs.append((step, change))
-        flatness = [(s @ y) / (y * self.diagonal @ y + 1e-300) for s, y in self._pairs]
-        least = max(10, 1e5 / len(step) ** 3)
-        optimism = min(least * max(flatness) / min(flatness), 1e6)
+        flatness = [(s @ y) / (y * self.diagonal @ y + TINY) for s, y in self._pairs]
+        least = max(_LEAST_OPTIMISM, _OPTIMISM_IN_ONE_VARIABLE / len(step) ** 3)
+        optimism = min(least * max(flatness) / min(flatness), _MOST_OPTIMISM)
         self.diagonal = self.diagonal * (max(flatness) * optimism)
         self._left = self._right = self._left[:0]
         for pair in self._pairs:
@@ -108,10 +115,11 @@ def constrained_step(
     lengths[lengths == 0] = np.inf  # a constraint without a slope cannot be helped here
     gram = (images / lengths[:, None]) @ (normals / lengths[:, None]).T
     spectrum, axes = np.linalg.eigh(gram)
-    root = np.sqrt(np.maximum(spectrum, 0) + 1e-13)
+    root = np.sqrt(np.maximum(spectrum, 0) + _RIDGE)
     wanted = ((values - images @ gradient) / lengths) @ axes / root
+    iterations = _ITERATIONS_A_CONSTRAINT * len(values)
     try:
-        multipliers = nnls(root[:, None] * axes.T, wanted, maxiter=30 * len(values))[0] / lengths
+        multipliers = nnls(root[:, None] * axes.T, wanted, maxiter=iterations)[0] / lengths
     except (RuntimeError, ValueError):  # no convergence, or overflow: the line search will judge
         multipliers = np.zeros(len(values))
     return -inverse.times(gradient + multipliers @ normals), multipliers

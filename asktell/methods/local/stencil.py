@@ -3,11 +3,10 @@
 import numpy as np
 from scipy.linalg import lapack
 
+from asktell.arrays import HUGE
 from asktell.core.generation import Recipe
 from asktell.spaces.space import Space
 from asktell.storage import Record, Savable
-
-HUGE = 1e150  # beyond this, products overflow
 
 
 class AlongAxes(Recipe):

@@ -5,9 +5,11 @@ import math
 import numpy as np
 
 from asktell.arrays import Array, namespace
+from asktell.methods.reasons import UNBOUNDED, VALUES_EQUAL
 from asktell.storage import Savable
 
 _EQUAL_VALUES = 1e-14  # relative
+_SMALLEST_STEP = 10  # roundings of x
 _NARROWEST = 1e-120  # methods widen any spread to about this, which is no runaway
 _RUNAWAY_SPREAD, _RUNAWAY_LOSS = 1e25, -1e100
 
@@ -55,14 +57,14 @@ class Convergence(Savable):
         self._best, self._median = [], []
         low, high = min(best), max(median + best)
         if low == high or high - low <= _EQUAL_VALUES * abs(low) < math.inf:
-            return "converged: the values no longer differ"
-        precision = 10 * namespace(mean).finfo(mean.dtype).eps
+            return VALUES_EQUAL
+        precision = _SMALLEST_STEP * namespace(mean).finfo(mean.dtype).eps
         if (spread <= precision * abs(mean)).all():
             return "converged: the steps are below the precision of x"
         growth = spread / namespace(spread).clip(self._sigma0, _NARROWEST, None)
         outruns_the_rest = float(growth.max()) > _RUNAWAY_SPREAD * max(1.0, float(growth.min()))
         if outruns_the_rest or low < _RUNAWAY_LOSS:
-            return "diverged: the objective seems to have no bound"
+            return UNBOUNDED
         typical = sorted(median or best)[len(median or best) // 2]
         if self._stall.has_stalled(typical, self._patience) and not noisy:
             return "stalled: the values no longer improve"

@@ -18,6 +18,7 @@ from .ranking import grown, least_spread, widest_spread
 
 _LATEST_DEVIATIONS = 3  # a late point can lie any number of present deviations away
 _BYTES_A_CANDIDATE = 200  # its result, rank and weights; the point itself is regenerated
+_WIDEST_POWER = 0.4  # of the dtype's largest number; below a half, so that squares can be summed
 
 
 class DiagonalGaussian(Algorithm):
@@ -79,7 +80,7 @@ class DiagonalGaussian(Algorithm):
     def _set_spread(self, spread: Array) -> None:
         """Within what the dtype can square, the box can use and whole numbers need."""
         xp, space = arrays.namespace(spread), self.space
-        largest = float(xp.finfo(spread.dtype).max) ** 0.4
+        largest = float(xp.finfo(spread.dtype).max) ** _WIDEST_POWER
         spread = xp.clip(spread, 1 / largest, largest)
         if space.bounded:
             spread = xp.minimum(spread, widest_spread(space, self.sigma0))

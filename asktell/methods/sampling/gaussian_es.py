@@ -7,7 +7,7 @@ import numpy as np
 from typing_extensions import Unpack
 
 from asktell import arrays
-from asktell.arrays import Array
+from asktell.arrays import HUGE, Array
 from asktell.core.algorithm import Setup, Summary
 from asktell.core.generation import Generation
 from asktell.core.options import SharedOptions
@@ -20,7 +20,9 @@ from .ranking import by_rank, default_popsize
 
 _PAIRED_STEP, _UNPAIRED_STEP = 2, 1.5  # the natural step, in units of the weights' total size
 _DRIFT_WEIGHT = 0.1  # of a coordinate's own drift, beside its gradient
-_HUGE = 1e150  # sums of returns below this stay finite
+_LARGEST_DRIFT, _LARGEST_MEAN_DRIFT = 4, 2  # the squared path's excess over that of random steps
+_SLOWEST_FORGETTING, _FASTEST_FORGETTING = 0.02, 0.5  # of the path, each generation
+_MEAN_DRIFT_DAMPING = 4
 
 
 class GaussianES(DiagonalMethod, GradientMethod):
@@ -93,6 +95,8 @@ class GaussianES(DiagonalMethod, GradientMethod):
 
 
 class ScoreFunction(DiagonalGaussian, GradientAlgorithm):
+    """Weights come in two rows: for the gradient by the mean, and for that by the spread."""
+
     spread_ascent: Array = None
 
     def __init__(
@@ -156,17 +160,15 @@ class ScoreFunction(DiagonalGaussian, GradientAlgorithm):
         set_size = 1 if generation.foreign else generation.points.set_size
         returns = -generation.losses.reshape(-1, signs)
         usable = np.isfinite(returns).all(axis=1)  # half a pair would carry the whole offset
-        returns = np.clip(np.where(usable[:, None], returns, 0), -_HUGE, _HUGE)
+        returns = np.clip(np.where(usable[:, None], returns, 0), -HUGE, HUGE)
         if self._shaping == "ars":  # Mania et al. 2018
             best_first = np.argsort(np.where(usable, -returns.max(axis=1), np.inf), kind="stable")
             usable[best_first[self._top or max(1, len(returns) // 2) :]] = False
         if not usable.any():
             return np.zeros((2, returns.size))
-        centred = (
-            returns - self._baselines(returns, usable, set_size) if self._baseline else returns
-        )
+        baselines = self._baselines(returns, usable, set_size) if self._baseline else 0.0
         unit = (float(returns[usable].std()) or 1.0) if self._shaping == "ars" else 1.0
-        weights = centred * usable[:, None] / (unit * signs * usable.sum())
+        weights = (returns - baselines) * usable[:, None] / (unit * signs * usable.sum())
         return np.tile(weights.ravel(), (2, 1))
 
     def _baselines(self, returns: np.ndarray, usable: np.ndarray, set_size: int) -> np.ndarray:
@@ -190,11 +192,11 @@ class ScoreFunction(DiagonalGaussian, GradientAlgorithm):
     def _adapt_spread(self, shift: Array, excess: Array, by_direction: np.ndarray) -> None:
         xp, dim, count = arrays.namespace(shift), len(shift), len(by_direction)
         # Pairs hide a slope from the spread's gradient, so steps that agree widen it instead.
-        memory = min(0.5, (count + 2) / (2 * dim + count) + 0.02)
-        gain = math.sqrt(memory * (2 - memory)) / (math.hypot(*by_direction) or 1)
-        self._path = (1 - memory) * self._path + gain * shift
+        forgetting = min(_FASTEST_FORGETTING, (count + 2) / (2 * dim + count) + _SLOWEST_FORGETTING)
+        gain = math.sqrt(forgetting * (2 - forgetting)) / (math.hypot(*by_direction) or 1)
+        self._path = (1 - forgetting) * self._path + gain * shift
         drift = self._path * self._path - 1
         rate = (3 + math.log(dim)) / (5 * math.sqrt(dim))  # Schaul et al. 2011
-        each = excess + _DRIFT_WEIGHT * xp.clip(drift, -1, 4)
-        change = rate * each + memory / 4 * xp.clip(drift.mean(), -1, 2)
-        self._set_spread(self.spread * xp.exp(xp.clip(change, -1, 1)))
+        own = rate * (excess + _DRIFT_WEIGHT * xp.clip(drift, -1, _LARGEST_DRIFT))
+        shared = forgetting / _MEAN_DRIFT_DAMPING * xp.clip(drift.mean(), -1, _LARGEST_MEAN_DRIFT)
+        self._set_spread(self.spread * xp.exp(xp.clip(own + shared, -1, 1)))

@@ -21,7 +21,7 @@ _MOST_DEFAULT_LEVELS = 10**6
 _GOLDEN_SECTION = 618_033_989  # in billionths
 _ENDLESS = 2**256  # no run will repeat a point of so large a grid
 _AXES_COUNTED = 300  # enough to tell that a grid is endless
-_SPARE_FOR_REPEATS = 0.03  # of the grid, and ten evaluations more
+_FIRST_REPEATS, _SHARE_OF_REPEATS = 10, 0.03  # what tests for noise may take of the budget
 
 
 class GridSearch(Optimizer):
@@ -76,8 +76,9 @@ class GridSampling(BlindSampling):
 
     def allows_repeats(self) -> bool:
         """Not if they would keep the budget from covering the grid."""
-        spare = self.budget - min(self._total, _ENDLESS)
-        return spare < 0 or spare > 10 + _SPARE_FOR_REPEATS * min(self._total, _ENDLESS)
+        points = min(self._total, _ENDLESS)
+        spare = self.budget - points
+        return spare < 0 or spare > _FIRST_REPEATS + _SHARE_OF_REPEATS * points
 
     def propose(self) -> np.ndarray:
         count = min(_GENERATION, self._total - self._visited % self._total)

@@ -11,6 +11,7 @@ from asktell.threads import one_thread
 
 _BLOCK_NUMBERS = {"cpu": 2**19, "accelerator": 2**25}  # the latter hides the cost of a launch
 _LARGEST_ORTHOGONAL_SET = 64  # orthogonalizing costs its square
+_RIDGE = 1e-12  # keeps Cholesky from failing on nearly parallel draws
 
 
 class Population(Recipe):
@@ -91,6 +92,6 @@ def _orthogonalize(sets: Array) -> None:
     wide = xp.astype(sets.cpu() if lacks_doubles else sets, xp.float64, copy=False)
     gram = wide @ wide.mT
     lengths = xp.sqrt(xp.linalg.diagonal(gram))[..., None]
-    ridge = 1e-12 * lengths * xp.eye(gram.shape[-1], dtype=gram.dtype, device=gram.device)
+    ridge = _RIDGE * lengths * xp.eye(gram.shape[-1], dtype=gram.dtype, device=gram.device)
     orthogonal = (lengths * xp.linalg.inv(xp.linalg.cholesky(gram + ridge))) @ wide
     sets[...] = arrays.like(orthogonal, sets)

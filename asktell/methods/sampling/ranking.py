@@ -7,6 +7,8 @@ import numpy as np
 from asktell.arrays import Array, namespace
 from asktell.spaces.space import Space
 
+_LEAST_DISCRETE_SPREAD, _MOST_DISCRETE_SPREAD = 0.17, 0.25  # of the step between whole numbers
+
 
 def default_popsize(dim: int) -> int:
     return 4 + int(3 * math.log(dim))
@@ -28,7 +30,8 @@ def by_rank(losses: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.nda
 
 def least_spread(space: Space, mean: np.ndarray, popsize: int) -> np.ndarray:
     """The spread that keeps whole numbers and choices from freezing (Marty et al. 2024)."""
-    return space.unit(mean) * min(0.25, max(0.17, popsize / (4 * space.dim)))
+    share = min(_MOST_DISCRETE_SPREAD, max(_LEAST_DISCRETE_SPREAD, popsize / (4 * space.dim)))
+    return space.unit(mean) * share
 
 
 def widest_spread(space: Space, sigma0: Array) -> Array:
