@@ -14,8 +14,11 @@ INSTALLED = ROOT / "build" / "asktell"
 ADAPTER_ROW = re.compile(r"^\| `(asktell\.[\w.]+)` \| ([^|]*)\|", re.MULTILINE)
 
 
-def on_pre_build(**_):
-    """mkdocstrings looks for a package's modules in its folder, so lay it out as installed."""
+def on_startup(**_):
+    """mkdocstrings looks for a package's modules in its folder, so lay it out as installed.
+
+    No later event will do: it drops the paths that do not exist when it is configured.
+    """
     shutil.rmtree(INSTALLED, ignore_errors=True)
     shutil.copytree(ROOT / "asktell", INSTALLED)
     shutil.copytree(ROOT / "adapters", INSTALLED / "adapters")
