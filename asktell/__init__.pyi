@@ -37,5 +37,6 @@ from .steps import Adam as Adam
 from .steps import Momentum as Momentum
 from .steps import Normalized as Normalized
 from .storage.history import read_history as read_history
+from .studies.study import Study as Study
 
 __version__: str

@@ -121,6 +121,11 @@ class Algorithm(Savable):
     def set_budget(self, budget: float) -> None:
         self.budget = budget
 
+    def set_workers(self, workers: int) -> None:
+        """So many evaluate at once from now on. It matters to those that take `workers`."""
+        if "workers" in vars(self):
+            self.workers = workers
+
     def allows_repeats(self) -> bool:
         """Whether evaluations may be spent on testing for noise."""
         return self.space.dim > 0

@@ -71,6 +71,17 @@ class Draw(Savable):
         renumbered.key = key
         return renumbered
 
+    def with_row(self, position: int, row: Array) -> "Draw":
+        """A copy that holds one candidate, which was run at `row`."""
+        moved = copy.copy(self)
+        moved.held, moved.offset, moved.is_recipe = row[None], position, False
+        return moved
+
+    def without_rows(self) -> "Draw":
+        bare = copy.copy(self)
+        bare.held = None
+        return bare
+
     def trimmed(self, start: int, stop: int) -> "Draw":
         """A copy that is cheap to send: it holds only these candidates."""
         if self.is_recipe:
@@ -78,6 +89,17 @@ class Draw(Savable):
         trimmed = copy.copy(self)
         trimmed.held, trimmed.offset = self.rows(start, stop), start
         return trimmed
+
+
+class ListedDraw(Draw):
+    """One candidate as a study's file lists it. No ledger knows it."""
+
+    def __init__(self, origin: Origin, id_: int, row: Array, seed: int) -> None:
+        super().__init__(origin, 0, id_, row[None], 0, 0, 1)
+        self._seed = seed
+
+    def seeds(self, start: int, stop: int) -> list[int]:
+        return [self._seed] * (stop - start)
 
 
 def _scramble(number: int) -> int:

@@ -5,10 +5,12 @@ from typing import Any
 import numpy as np
 
 from asktell import arrays
+from asktell.arrays import Array
 from asktell.errors import BudgetExhausted, check_count, check_memory
 from asktell.storage import Record, Savable
 
 from .algorithm import Algorithm
+from .arrivals import Arrivals
 from .batch import Batch, Origin
 from .generation import Generation
 from .goals import Outcomes, ScalarGoal
@@ -16,6 +18,7 @@ from .ledger import Entry, Ledger
 from .limits import Limits
 from .result import HISTORY_VARIABLES, Result
 from .tally import Tally, Verdict
+from .trials import TrialLog
 from .verifier import Verifier
 
 _EMPTY_TELLS_ALLOWED = 100_000
@@ -32,6 +35,12 @@ class Books(Savable):
         self.ledger = Ledger(origin)
         self.tally = Tally(space.rows(space.start[None])[0])
         self.verifier = Verifier(self.ledger, self.tally, limits, goal, noisy)
+        self.trials = TrialLog(space)
+        self.open: Entry | None = None  # must come back before anything new is proposed
+        self.last_size = 0  # of a generation
+        self.arrivals: Arrivals | None = None  # in the asynchronous mode
+        self.guesses: Array = None  # to be asked first
+        self.earlier: Generation | None = None  # from another run
         self.stopped: str | None = None  # by the user, at once
         self._check: Entry | None = None  # must come back before the search goes on
         self._notes: list[str] = []
@@ -40,6 +49,10 @@ class Books(Savable):
     @property
     def remaining(self) -> float:
         return max(self.limits.budget - self.ledger.asked, 0)
+
+    @property
+    def awaited(self) -> Entry | None:
+        return self._check or self.open
 
     def room(self, n: int | None) -> float:
         """How many candidates a call of `ask(n)` may hand out."""
@@ -81,7 +94,7 @@ class Books(Savable):
     def enter_outside(self, x: Any, value: Any, constraints: Any, algorithm: Algorithm) -> Told:
         row = self.space.read_row(x, "x")
         outcomes = self.goal.read([value], constraints, [x], algorithm)
-        span = self.ledger.hand_out(self.ledger.open_rows(row[None], "outside"), 1)
+        span = self.ledger.open_outside(row)
         return self._book(Batch(self.ledger.origin, (span,)), outcomes, algorithm)[0]
 
     def _book(self, batch: Batch, outcomes: Outcomes, algorithm: Algorithm) -> list[Told]:
@@ -91,6 +104,7 @@ class Books(Savable):
         if episodes is not None:
             if not self.verifier.noisy:
                 self.expect_noise(algorithm)
+            self.trials.leave_out_rows()  # a policy's parameters, once for each of its episodes
             episodes = episodes if self.ledger.origin.sample_actions else None
         entries, told, end = self.ledger.entries, [], 0
         for draw, start, stop in batch.runs:
@@ -99,6 +113,7 @@ class Books(Savable):
             table = None if constraints is None else constraints[part]
             entry.fill(start, stop, losses[part], table, episodes and episodes[part])
             self.tally.add(draw, start, entry.losses[start:stop], table)
+            self.trials.add(draw, start, entry.losses[start:stop], table)
             self.verifier.see_results(entry, start, stop)
             if not entry.missing:
                 del entries[draw.number]
@@ -106,9 +121,62 @@ class Books(Savable):
         if self._check is not None and not self._check.missing:
             check, self._check = self._check, None
             if self.verifier.take(check):
-                self.note("the same point gave two values: the objective is noisy")
-                self.expect_noise(algorithm)
+                self.found_noise(algorithm)
         return told
+
+    def pass_on(self, told: list[Told], algorithm: Algorithm) -> bool:
+        """Route the results that do not wait for a generation. True if none does."""
+        arrivals = (
+            self.arrivals if self.arrivals is not None and algorithm.learns_from_any else None
+        )
+        for entry, start, stop in told:
+            if arrivals is not None and entry.role in ("generation", "surplus"):
+                arrivals.add(entry.part(start, stop), entry.draw.generation)
+            elif entry.role == "outside" or (
+                entry.role == "surplus" and algorithm.learns_from_surplus
+            ):
+                algorithm.take_in(entry.part(start, stop))
+        return arrivals is not None
+
+    def arrived_generation(self) -> Generation | None:
+        """In the asynchronous mode: a generation's worth of results, if so many have come in."""
+        assert self.arrivals is not None and self.open is not None
+        is_enough = len(self.arrivals) >= self.last_size
+        if is_enough or not self.open.missing:
+            self.close_early()
+        return self.arrivals.take(self.last_size) if is_enough else None
+
+    def close_early(self) -> None:
+        if self.open is not None:
+            self.ledger.abandon(self.open)
+        self.open = None
+
+    def expect_arrivals(self, algorithm: Algorithm) -> None:
+        """Enter the asynchronous mode, if the algorithm gains by it."""
+        if self.arrivals is not None or not algorithm.learns_from_any:
+            return
+        self.arrivals, entry = Arrivals(), self.open
+        if entry is not None and entry.role == "generation":
+            for i in set(np.flatnonzero(entry.told).tolist()) - set(entry.passed_over):
+                self.arrivals.add(entry.part(i, i + 1), entry.draw.generation)
+
+    def show_earlier_to(self, algorithm: Algorithm, results: Generation) -> None:
+        """Another run's values teach only if they came with as many constraints as `results`."""
+        if self.earlier is not None and _width(self.earlier) == _width(results):
+            algorithm.take_in(self.earlier)
+
+    def succeed(self, other: "Books") -> None:
+        """Take the place of `other`, without its results."""
+        origin, theirs = self.ledger.origin, other.ledger.origin
+        origin.token, origin.seed = theirs.token, theirs.seed
+        self.ledger.recount(0, other.ledger.next_id)
+        self.ledger.generations = other.ledger.generations  # so that no seeds come again
+        self.earlier, self.guesses = other.earlier, other.guesses
+        self.limits.set_elapsed(other.limits.elapsed)
+
+    def found_noise(self, algorithm: Algorithm) -> None:
+        self.note("the same point gave two values: the objective is noisy")
+        self.expect_noise(algorithm)
 
     def expect_noise(self, algorithm: Algorithm) -> None:
         self.verifier.noisy = True
@@ -130,6 +198,9 @@ class Books(Savable):
             self.expect_noise(algorithm)
         if algorithm.notes:
             self.take_notes(algorithm)
+        self.log_if_due(algorithm)
+
+    def log_if_due(self, algorithm: Algorithm) -> None:
         if self.tally.evaluations >= self.tally.next_log:
             self.tally.log(self.verdict(algorithm), algorithm.step_size())
 
@@ -171,6 +242,7 @@ class Books(Savable):
             notes=list(self._notes),
             history=tally.progress(now, algorithm.step_size(), sign),
             names=self.space.names(HISTORY_VARIABLES),
+            _trials=self.trials.so_far(sign),
         )
 
     def show_best_to(self, algorithm: Algorithm) -> None:
@@ -186,23 +258,32 @@ class Books(Savable):
         algorithm.take_in(Generation(point, np.array([best.loss]), table))
 
     def to_record(self, algorithm: Algorithm) -> Record:
-        now = self.verdict(algorithm)
+        now, guesses = self.verdict(algorithm), self.guesses
+        if self.open is not None and self.open.role == "guesses":
+            guesses = self.open.points[self.open.asked :]
         return {
             **self.goal.to_record(),
             **self.ledger.to_record(),
             **self.tally.to_record(now, algorithm.step_size()),
             **self.verifier.to_record(now),
+            **self.trials.to_record(),
+            "guesses": guesses if guesses is not None and len(guesses) else None,
             "stopped": self.stopped,
             "seconds": self.limits.elapsed,
             "notes": self._notes,
         }
 
     def restore(self, record: Record) -> None:
-        for part in self.goal, self.ledger, self.tally, self.verifier:
+        for part in self.goal, self.ledger, self.tally, self.verifier, self.trials:
             part.restore(record)
+        self.guesses = record["guesses"]
         self.stopped, self.limits.elapsed = record["stopped"], record["seconds"]
         self._notes = record["notes"]
         self._notes.append(
             f"{self.tally.evaluations}: saved by another version or on another device, so the "
             "search goes on from the file's record"
         )
+
+
+def _width(results: Generation) -> int:
+    return 0 if results.constraints is None else results.constraints.shape[1]

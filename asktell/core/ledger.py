@@ -4,6 +4,7 @@ from typing import Literal
 
 import numpy as np
 
+from asktell import arrays
 from asktell.arrays import Array
 from asktell.storage import Record, Savable
 
@@ -17,6 +18,9 @@ Role = Literal["generation", "surplus", "guesses", "check", "outside"]
 
 class Entry(Generation):
     """A draw whose results are coming in."""
+
+    passed_over: tuple[int, ...] = ()  # positions whose results are no longer waited for
+    _owns_points = False
 
     def __init__(self, draw: Draw, points: Points, role: Role) -> None:
         self.size = self.missing = len(points)
@@ -46,6 +50,32 @@ class Entry(Generation):
                 self.constraints = np.full((self.size, constraints.shape[1]), np.nan)
             self.constraints[start:stop] = constraints
 
+    def move(self, position: int, point: Array) -> None:
+        """The candidate was run at another point."""
+        if not self._owns_points:
+            self.points, self._owns_points = arrays.copy(self.points[:]), True
+        self.points[position] = point
+
+    def pass_over(self, position: int) -> None:
+        self.fill(position, position + 1, np.array([np.nan]), None, None)
+        self.passed_over += (position,)
+
+    @property
+    def all_passed_over(self) -> bool:
+        return len(self.passed_over) == self.size
+
+    def repeat_in_gaps(self) -> None:
+        """Put a result that came in, with its point, wherever one was passed over.
+
+        To a method that reads the points, that says nothing false, as a failure would.
+        """
+        source = max(set(range(self.size)) - set(self.passed_over))
+        for position in self.passed_over:
+            self.move(position, self.points[source : source + 1][0])
+            self.losses[position] = self.losses[source]
+            if self.constraints is not None:
+                self.constraints[position] = self.constraints[source]
+
     def told_so_far(self) -> Generation:
         """The results that have come in, without their points."""
         told = np.frombuffer(self.told, dtype=bool)
@@ -70,7 +100,8 @@ class Ledger(Savable):
 
     def __init__(self, origin: Origin) -> None:
         self.origin = origin
-        self.asked = 0
+        self.next_id = 0
+        self.asked = 0  # of the budget: all ids so far, but those of a study's lost candidates
         self.generations = 0  # that the algorithm has learned from
         self.entries: dict[int, Entry] = {}
         self._opened = 0
@@ -78,7 +109,7 @@ class Ledger(Savable):
     def open(self, points: Points, role: Role, seed_group: int = 1, rows: Array = None) -> Entry:
         """`rows` are what is evaluated, if mapping `points` would not give them to the last bit."""
         # A generation's seeds must not depend on how many other candidates came before it.
-        stream = 2 * self.generations if role == "generation" else 2 * self.asked + 1
+        stream = 2 * self.generations if role == "generation" else 2 * self.next_id + 1
         return self._enter(points, rows, role, self.generations, stream, seed_group)
 
     def open_rows(self, rows: Array, role: Role) -> Entry:
@@ -90,18 +121,30 @@ class Ledger(Savable):
         if rows is None:
             rows = points if isinstance(points, Recipe) else self.origin.space.rows(points)
         self._opened += 1
-        draw = Draw(self.origin, self._opened, self.asked, rows, generation, stream, group)
+        draw = Draw(self.origin, self._opened, self.next_id, rows, generation, stream, group)
         entry = self.entries[draw.number] = Entry(draw, points, role)
         return entry
 
     def hand_out(self, entry: Entry, most: float) -> Span:
         start = entry.asked
-        if entry.draw.key + start != self.asked:  # other candidates were numbered in between
+        if entry.draw.key + start != self.next_id:  # other candidates were numbered in between
             entry.interruptions += ((entry.draw, start),)
-            entry.draw = entry.draw.renumbered(self.asked - start)
+            entry.draw = entry.draw.renumbered(self.next_id - start)
         entry.asked = entry.size if start + most >= entry.size else int(start + most)
         self.asked += entry.asked - start
+        self.next_id += entry.asked - start
         return entry.draw, start, entry.asked
+
+    def open_outside(self, row: Array, id_: int | None = None) -> Span:
+        """Hand out a point that the algorithm did not propose, by default under a new id."""
+        entry = self.open_rows(row[None], "outside")
+        id_ = self.next_id if id_ is None else id_
+        entry.draw.key, entry.asked = id_, 1
+        self.recount(self.asked + max(id_ + 1 - self.next_id, 0), id_ + 1)
+        return entry.draw, 0, 1
+
+    def recount(self, asked: int, least_next_id: int = 0) -> None:
+        self.asked, self.next_id = asked, max(self.next_id, least_next_id)
 
     def abandon(self, entry: Entry) -> None:
         """Hand out no more of `entry`; it closes once what is out has come back."""
@@ -121,7 +164,7 @@ class Ledger(Savable):
             raise ValueError("this batch is foreign: it was asked from another optimizer")
         for draw, start, stop in batch.runs:
             entry = self.entries.get(draw.number)
-            if draw.key + stop > self.asked:
+            if draw.key + stop > self.next_id:
                 raise ValueError("this batch is foreign: it was asked after this state was saved")
             told = start if entry is None else entry.told.find(1, start, stop)
             if told >= 0:
@@ -148,7 +191,7 @@ class Ledger(Savable):
         ]
         origin = {"token": self.origin.token, "evaluation_seed": self.origin.seed}
         counts = {"asked": self.asked, "generations": self.generations, "draws": self._opened}
-        return {**origin, **counts, "pending": pending}
+        return {**origin, **counts, "next_id": self.next_id, "pending": pending}
 
     def restore(self, record: Record) -> None:
         """Pending candidates can still be told, as points that the algorithm did not propose."""
@@ -163,4 +206,4 @@ class Ledger(Savable):
                 entry.interruptions += ((entry.draw.renumbered(first_id - start), stop),)
             entry.missing = entry.told.count(0)
         self.asked, self.generations = record["asked"], record["generations"]
-        self._opened = record["draws"]
+        self._opened, self.next_id = record["draws"], record.get("next_id", self.asked)

@@ -36,6 +36,9 @@ class Limits(Savable):
     def any_set(self) -> bool:
         return self.budget < math.inf or (self.target, self.max_time, self.patience) != (None,) * 3
 
+    def set_elapsed(self, seconds: float) -> None:
+        self.elapsed, self._last_tick = seconds, None
+
     def tick(self) -> None:
         now = time.monotonic()
         self.elapsed += now - (self._last_tick or now)

@@ -23,6 +23,7 @@ from .goals import ReturnGoal, ScalarGoal
 from .ledger import Entry
 from .limits import OUT_OF_TIME, Limits
 from .options import SPACE_OPTIONS, inherit_options, unknown_option
+from .records import unused_like
 from .restarts import Restarts, fresh_start
 from .result import Result
 from .warm_start import read_warm_start
@@ -40,6 +41,7 @@ class Optimizer(Recordable):
 
     Args:
         x0: The start: a number, an array of any shape, or a dict of `Float`, `Int` and `Choice`.
+            By default the middle of `bounds`.
         seed: A whole number or a NumPy `Generator`. Global random state is never touched.
         budget: The most candidates; for policies, episodes.
         target: Stop at a value this good.
@@ -53,7 +55,8 @@ class Optimizer(Recordable):
         noisy: The same point may give different values. If left out, repeats test for it.
         restarts: Start again on convergence: `"ipop"`, `"bipop"`, or a number of IPOP restarts.
         guesses: Points to evaluate first, along with `x0`. The search begins at the best.
-        warm_start: An earlier `Result`, or a list of results or `(x, value)` pairs.
+        warm_start: What is known already: a `Result`, a study or its path, a table such as
+            `result.trials`, or a list of results or `(x, value)` pairs.
         max_time: Stop after this many seconds, counted from the first `ask`.
         patience: Stop after this many evaluations without improvement.
         asynchronous: Learn from whichever results come in first.
@@ -87,7 +90,7 @@ class Optimizer(Recordable):
     # Two underscores keep what follows apart from any name that a user's subclass picks.
     def __init__(
         self,
-        x0: Any,
+        x0: Any = None,
         *,
         seed: int | np.random.Generator | None = None,
         budget: int | None = None,
@@ -113,7 +116,6 @@ class Optimizer(Recordable):
         noisy = check_flag("noisy", noisy) or episodic
         limits = Limits(budget, target, max_time, patience)
         self.__restarts = Restarts(restarts)
-        self.__arrivals = Arrivals() if check_flag("asynchronous", asynchronous) else None
 
         if seed is not None and not isinstance(seed, np.random.Generator):
             seed = check_count("seed", seed, 0)
@@ -123,17 +125,16 @@ class Optimizer(Recordable):
         spread = space.default_sigma() if sigma is None else space.lengths(sigma)
         self._sigma0 = arrays.like(spread, space.start)
         self.__options: dict[str, Any] = {"sigma": sigma}
-        self.__guesses, self.__earlier = read_warm_start(space, guesses, warm_start, goal.sign)
 
-        self.__books = Books(Origin(space, seeds[2], episodic), goal, limits, noisy)
-        self.__books.verifier.tests_without_limits = self.plans_own_restarts
+        books = self.__books = Books(Origin(space, seeds[2], episodic), goal, limits, noisy)
+        books.arrivals = Arrivals() if check_flag("asynchronous", asynchronous) else None
+        books.guesses, books.earlier = read_warm_start(space, guesses, warm_start, goal.sign)
+        books.verifier.tests_without_limits = self.plans_own_restarts
         self.__algorithm = Algorithm(self.__setup(space, self._sigma0))
-        self.__open: Entry | None = None  # must come back before anything new is proposed
-        self.__last_size = 0
         self.__converged: str | None = None
 
     def __setup(self, space: Space, sigma: Array) -> Setup:
-        asynchronous, budget = self.__arrivals is not None, self.__books.limits.budget
+        asynchronous, budget = self.__books.arrivals is not None, self.__books.limits.budget
         return Setup(space, self._rng, space.start, sigma, self.noisy, asynchronous, budget)
 
     def __repr__(self) -> str:
@@ -161,8 +162,8 @@ class Optimizer(Recordable):
         ledger, room = books.ledger, books.room(n)
         if not room:
             return Batch(ledger.origin, ())
-        check = books.check_to_make(algorithm, None if self.__open else self.__last_size)
-        entry = check or self.__open or self.__open_next()
+        check = books.check_to_make(algorithm, None if books.open else books.last_size)
+        entry = check or books.open or self.__open_next()
         wanted = entry.size - entry.asked
         if n is None and 1 < room <= wanted and not check and books.verifier.cuts_batch(algorithm):
             room -= 1
@@ -179,21 +180,17 @@ class Optimizer(Recordable):
             results: For each candidate a number, NaN if it failed, or a `Trajectory`.
             constraints: For each candidate a row of values that are at most 0 where met.
         """
-        algorithm, arrivals = self.__algorithm, self.__arrivals
-        as_they_come = arrivals is not None and algorithm.learns_from_any
-        for entry, start, stop in self.__books.enter(batch, results, constraints, algorithm):
-            is_welcome = entry.role == "surplus" and algorithm.learns_from_surplus
-            if is_welcome or entry.role == "outside":
-                algorithm.take_in(entry.part(start, stop))
-            elif arrivals is not None and as_they_come and entry.role in ("generation", "surplus"):
-                arrivals.add(entry.part(start, stop), entry.draw.generation)
-        if self.__open is None:
+        books, algorithm = self.__books, self.__algorithm
+        as_they_come = books.pass_on(books.enter(batch, results, constraints, algorithm), algorithm)
+        if (entry := books.open) is None:
             return
-        entry = self.__open
-        if arrivals is not None and as_they_come and entry.role == "generation":
-            self.__learn_from_arrivals(entry, arrivals)
+        if as_they_come and entry.role == "generation":
+            if (generation := books.arrived_generation()) is not None:
+                self.__learn(generation)
         elif not entry.missing:
-            self.__open = None
+            books.open = None
+            if entry.passed_over and algorithm.learns_from_surplus and not entry.all_failed:
+                entry.repeat_in_gaps()
             if entry.role == "generation":
                 self.__learn(entry)
             else:
@@ -261,7 +258,7 @@ class Optimizer(Recordable):
 
     @x.setter
     def x(self, value: Any) -> None:
-        if self.__open is not None:
+        if self.__books.open is not None:
             raise RuntimeError("x can be set only between generations: tell the rest of this one")
         self._mean = self._space.point(value, "x")
         self.__books.verifier.search_moves_on()
@@ -322,6 +319,10 @@ class Optimizer(Recordable):
         """Write the optimizer to a file, atomically. `asktell.load` resumes from it."""
         storage.save(self, path)
 
+    def internals(self) -> tuple[Books, Algorithm, Callable[[Generation], None]]:
+        """For the project's own drivers: the books, the algorithm, and what makes it learn."""
+        return self.__books, self.__algorithm, self.__learn
+
     # The hooks of a subclass. Unless overridden, they lead to the algorithm given to `_use`.
 
     def _use(self, make: Callable[..., A], **options: Any) -> A:
@@ -378,16 +379,16 @@ class Optimizer(Recordable):
             self.__restart_at(mean, narrowing, growth)
         if books.verifier.noisy:
             books.verifier.search_moves_on()
-        if self.__guesses is not None:
-            guesses, self.__guesses = self.__guesses, None
-            self.__open = books.ledger.open(guesses, "guesses", algorithm.seed_group)
-            return self.__open
+        if books.guesses is not None:
+            guesses, books.guesses = books.guesses, None
+            books.open = books.ledger.open(guesses, "guesses", algorithm.seed_group)
+            return books.open
         points = self._propose() if self._space.dim else self._space.start[None]
         if algorithm.notes:
             books.take_notes(algorithm)
-        self.__open = books.ledger.open(points, "generation", algorithm.seed_group)
-        self.__last_size = self.__open.size
-        return self.__open
+        books.open = books.ledger.open(points, "generation", algorithm.seed_group)
+        books.last_size = books.open.size
+        return books.open
 
     def __surplus(self, count: int) -> list[Span]:
         # A generator of its own, so that surplus candidates leave the search as it was.
@@ -407,39 +408,27 @@ class Optimizer(Recordable):
     def __learn(self, generation: Generation) -> None:
         books, algorithm = self.__books, self.__algorithm
         books.open_generation(generation, algorithm)
-        learned_from_any = self.__arrivals is not None and algorithm.learns_from_any
+        learned_from_any = books.arrivals is not None and algorithm.learns_from_any
         if not self._space.dim:
             self._converge("every variable is fixed")
         elif algorithm.prepare(generation):
             self._update(generation)
-        if self.__arrivals is not None and not (learned_from_any and algorithm.learns_from_any):
-            self.__arrivals.drop_before(books.ledger.generations)
+        if books.arrivals is not None and not (learned_from_any and algorithm.learns_from_any):
+            books.arrivals.drop_before(books.ledger.generations)
         books.close_generation(algorithm)
 
-    def __learn_from_arrivals(self, entry: Entry, arrivals: Arrivals) -> None:
-        is_enough = len(arrivals) >= self.__last_size
-        if is_enough or not entry.missing:
-            self.__books.ledger.abandon(entry)
-            self.__open = None
-        if is_enough:
-            self.__learn(arrivals.take(self.__last_size))
-
     def __begin_at_best(self, guesses: Entry) -> None:
-        earlier, self.__earlier = self.__earlier, None
         if guesses.all_failed:
             return
-        if earlier is not None and guesses.constraints is None:  # they came without constraints
-            self.__algorithm.take_in(earlier)
+        self.__books.show_earlier_to(self.__algorithm, guesses)
         self.__algorithm.take_in(guesses.part(0, guesses.size))
         self._start(guesses.points[guesses.best()[0]], self._sigma0, 1)
 
     def __restart_at(self, mean: Array, narrowing: float = 1.0, growth: float = 1.0) -> None:
-        ledger = self.__books.ledger
-        if self.__open is not None:
-            ledger.abandon(self.__open)
-        self.__open = self.__converged = None
-        if self.__arrivals is not None:
-            self.__arrivals.drop_before(ledger.generations)
+        books, self.__converged = self.__books, None
+        books.close_early()
+        if books.arrivals is not None:
+            books.arrivals.drop_before(books.ledger.generations)
         self._start(mean, narrowing * self._sigma0, growth)
 
     # The record.
@@ -455,17 +444,13 @@ class Optimizer(Recordable):
             "restarts": self.__restarts.option,
             "max_time": limits.max_time,
             "patience": limits.patience,
-            "asynchronous": self.__arrivals is not None,
+            "asynchronous": self.__books.arrivals is not None,
         }
-        guesses = self.__guesses
-        if self.__open is not None and self.__open.role == "guesses":
-            guesses = self.__open.points[self.__open.asked :]
         own = {} if is_ours(type(self)) else vars(self)
         return {
             "space": self._space,
             "options": options,
             **self.__books.to_record(algorithm),
-            "guesses": guesses if guesses is not None and len(guesses) else None,
             "summary": algorithm.summary()._asdict(),
             "rng": self._rng,
             "attributes": {
@@ -478,12 +463,8 @@ class Optimizer(Recordable):
     @classmethod
     def from_record(cls, record: Record) -> "Optimizer":
         """The optimizer that goes on from `record`. A subclass's own constructor is not run."""
-        self = object.__new__(cls)
-        base: Any = next(base for base in cls.__mro__ if is_ours(base))
-        base.__init__(self, x0=record["space"], seed=record["rng"], **record["options"])
-        vars(self).update(record["attributes"])
+        self = unused_like(cls, record, {})
         self.__books.restore(record)
-        self.__guesses = record["guesses"]
         summary = Summary(**record["summary"])
         summary = summary._replace(centre=arrays.like(summary.centre, self._space.start))
         if self.__books.ledger.asked and self._space.dim:

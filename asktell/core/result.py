@@ -5,6 +5,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from .trials import Columns, Trials, constraint_name
+
 HISTORY_VARIABLES = 20
 _LONGEST_X = 200  # characters of `x` in a result's repr
 
@@ -28,7 +30,8 @@ class Result:
         standard_error: Of `value` under noise; otherwise `None`.
         feasible: Whether `x` meets the constraints.
         constraints: Their values at `x`, at most 0 where met; `None` without constraints.
-        evaluations: How many results were told.
+            `broken` names those that are not met.
+        evaluations: How many results were told. `trials` holds them.
         failures: How many of those were NaN.
         stop_reason: Why the run ended; `None` while it goes on.
         notes: Restarts and `Auto`'s choices, each after its count of evaluations: the first 40
@@ -55,12 +58,32 @@ class Result:
     notes: list[str]
     history: list[Progress]
     names: list[str]
+    _trials: Trials
+
+    @property
+    def trials(self) -> Columns:
+        """Every evaluation, as columns in the order of asking. `pandas.DataFrame` reads them.
+
+        They are `candidate` (the id), `value` (NaN for a failure), `constraint0` and so on, and
+        the variables: by their names, or as `x0`, `x1` and so on. A huge run keeps the latest
+        evaluations that fit in 2**22 numbers. Variables are left out above 10,000 of them, and
+        where the results are episodes.
+        """
+        return self._trials.columns()
+
+    @property
+    def broken(self) -> dict[str, float]:
+        """The constraints that `x` breaks, by their columns in `trials`, with their values."""
+        values = [] if self.constraints is None else self.constraints.tolist()
+        return {constraint_name(i): value for i, value in enumerate(values) if value > 0}
 
     def __repr__(self) -> str:
         error = "" if self.standard_error is None else f" +/- {self.standard_error:.2g}"
         parts = [f"value={self.value:.8g}{error}", f"x={_shortened(self.x)}"]
         if not self.feasible:
             parts.append("feasible=False")
+        if self.broken:
+            parts.append(f"broken={_shortened(list(self.broken))}")
         parts.append(f"evaluations={self.evaluations}")
         if self.failures:
             parts.append(f"failures={self.failures}")

@@ -15,12 +15,13 @@ from asktell.core.optimizer import Optimizer
 from asktell.storage.checkpoint import Checkpoint
 from asktell.storage.database import edited
 
-from .rows import HistoryRow, as_rows, read_point
+from .rows import HistoryRow, as_rows, as_table, checked_rows, read_point
 
 FUNCTIONS = ("objective", "constraints")
 # Kept among the settings, though they change as a run goes on.
 OBJECTIVE_SINCE = "objective_since"  # the rows before an allowed change of the objective
-MAY_CHANGE = (*FUNCTIONS, "max_time", OBJECTIVE_SINCE, "paused")
+STUDY = "study"  # present while a `Study` was the last to write the file
+MAY_CHANGE = (*FUNCTIONS, "max_time", OBJECTIVE_SINCE, "paused", STUDY)
 
 _SHORTEST_INTERVAL = 1.0  # seconds between snapshots
 _INTERVAL_IN_COSTS = 20  # so that snapshots take at most a twentieth of the time
@@ -35,8 +36,8 @@ class Journal:
         until_last_success: How many rows count, without the failures at the end.
     """
 
-    def __init__(self, checkpoint: Checkpoint, x0: object, pass_seed: bool) -> None:
-        self.checkpoint, self._x0, self._pass_seed = checkpoint, x0, pass_seed
+    def __init__(self, checkpoint: Checkpoint, pass_seed: bool) -> None:
+        self.checkpoint, self._pass_seed = checkpoint, pass_seed
         since = checkpoint.saved_settings.get(OBJECTIVE_SINCE, 0)
         if not isinstance(since, int):
             raise edited(checkpoint.name, f"{OBJECTIVE_SINCE} is {since!r:.80}")
@@ -64,7 +65,7 @@ class Journal:
     def point(self, row: HistoryRow, opt: Optimizer) -> Any:
         """Where the row was evaluated, or None if that was too large to log."""
         try:
-            return None if row.x is None else read_point(row.x, opt.pending.origin.space, self._x0)
+            return None if row.x is None else read_point(row.x, opt.pending.origin.space)
         except (ValueError, TypeError, LookupError, AttributeError) as error:
             symptom = f"the point of candidate {row.candidate} cannot be read"
             raise edited(self.checkpoint.name, symptom) from error
@@ -87,7 +88,8 @@ class Journal:
         start = perf_counter()
         # If the latest failures prove to be an outage, the run goes on from before them.
         keep_earlier = self._in_snapshot <= self.until_last_success < opt.evaluations
-        self.checkpoint.save(opt, candidates=candidates, keep_earlier=keep_earlier)
+        with opt.internals()[0].trials.set_aside():  # the history has them
+            self.checkpoint.save(opt, candidates=candidates, keep_earlier=keep_earlier)
         self._in_snapshot = opt.evaluations
         if candidates:
             self._read_history()
@@ -104,6 +106,16 @@ class Journal:
             return latest
         earlier = self.checkpoint.load(Optimizer, earlier=True)
         return earlier if earlier and earlier.evaluations <= most_evaluations else None
+
+    def restore_trials(self, opt: Optimizer) -> None:
+        """Give `opt` the rows that it has been told, which no snapshot holds."""
+        books = opt.internals()[0]
+        numbers = self.counted[: opt.evaluations][-books.trials.most :]
+        name, rows = self.checkpoint.name, self.checkpoint.rows(numbers[0] - 1) if numbers else []
+        told = checked_rows((rows[number - numbers[0]] for number in numbers), name)
+        books.trials.clear()
+        books.trials.extend(as_table(told, books.space, books.goal.sign, name))
+        books.ledger.recount(opt.evaluations + len(opt.pending))  # a study may have lost some
 
     @property
     def was_paused(self) -> bool:

@@ -20,6 +20,7 @@ from asktell.errors import check_flag
 from asktell.signatures import parameters_of
 from asktell.spaces.constraints import listed
 from asktell.spaces.linear import as_function, can_hold
+from asktell.spaces.named import start_and_bounds
 
 from .evaluator import Evaluator
 from .executors import Executor, count_workers
@@ -43,7 +44,7 @@ _NAMES_ELSEWHERE = {  # what other libraries call these
 
 def minimize(
     f: Callable[..., Any],
-    x0: Any,
+    x0: Any = None,
     *,
     method: str | type[Optimizer] = "auto",
     budget: int | None = None,
@@ -71,6 +72,7 @@ def minimize(
     Args:
         f: Takes a candidate in the form of `x0` and returns a number. NaN is a failed evaluation.
         x0: The start: a number, an array of any shape, or a dict of `Float`, `Int` and `Choice`.
+            By default the middle of `bounds`.
         method: A method's name or class.
         budget: The most evaluations. Without one or `max_time`, the run ends when it converges,
             and at the latest after 1,000 a variable or 100,000.
@@ -109,6 +111,7 @@ def minimize(
         >>> result.x.round(2)
         array([1., 1.])
     """
+    x0, bounds = start_and_bounds(x0, bounds)
     kind, constraints = methods.method_class(method), listed(constraints)
     held = [can_hold(each, x0) and not kind.steps_past_constraints for each in constraints]
     source = FunctionSource(
@@ -145,8 +148,8 @@ def minimize(
         untold: dict[int, Evaluated] = {}
         if checkpoint is not None:
             file = stack.enter_context(open_checkpoint(checkpoint, source, kind, x0, settings))
-            journal = Journal(file, x0, source.pass_seed)
-        if journal and journal.counted:
+            journal = Journal(file, source.pass_seed)
+        if journal and (journal.counted or journal.checkpoint.has_pending):
             (opt, untold, candidates), function_works = resume(
                 journal, opt, evaluator_for, asynchronous, allow_changed_objective
             )
@@ -168,12 +171,13 @@ def minimize(
 
 
 @functools.wraps(minimize, assigned=("__annotations__",))
-def maximize(f: Callable[..., Any], x0: Any, **options: Any) -> Result:
+def maximize(f: Callable[..., Any], x0: Any = None, **options: Any) -> Result:
     """Search for the `x` with the largest `f(x)`.
 
     Args:
         f: Takes a candidate in the form of `x0` and returns a number. NaN is a failed evaluation.
         x0: The start: a number, an array of any shape, or a dict of `Float`, `Int` and `Choice`.
+            By default the middle of `bounds`.
         **options: The keywords of `minimize`. `target` keeps the sign of `f`.
 
     Returns:

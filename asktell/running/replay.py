@@ -37,28 +37,38 @@ def replay(journal: Journal, length: int, unused: Optimizer, asynchronous: bool)
     """
     saved = journal.load(length)
     opt = saved or copy.deepcopy(unused)
+    journal.restore_trials(opt)
     numbers = journal.counted[opt.evaluations : length]
     rows = [journal.row(number) for number in numbers]
-    tell_rows = _tell_as_they_came if asynchronous else _tell_in_batches
     # Points that were too large to log cannot be compared with what is asked now.
     is_exact = saved and not any(note.endswith(_FROM_THE_RECORD) for note in opt.result.notes[-1:])
     can_match = is_exact or all(row.x is not None for row in rows)
-    matched, untold = tell_rows(opt, rows if can_match else [])
+    matched, untold = tell_logged_rows(opt, rows if can_match else [], asynchronous)
     if matched + len(untold) == len(rows):
         return Replayed(opt, untold, {})
 
     opt = journal.load(length) or copy.deepcopy(unused)  # it has asked other candidates by now
-    tell_rows(opt, rows[:matched])
+    journal.restore_trials(opt)
+    tell_logged_rows(opt, rows[:matched], asynchronous)
     rest = sorted(zip(numbers[matched:], rows[matched:]), key=lambda pair: pair[1].candidate or 0)
     pending = _by_id(opt.pending)
     candidates = {number: _take_in(opt, row, pending, journal) for number, row in rest}
     return Replayed(opt, {}, candidates)
 
 
+def tell_logged_rows(
+    opt: Optimizer, rows: Sequence[HistoryRow], asynchronous: bool
+) -> tuple[int, dict[int, Evaluated]]:
+    """Ask and tell for as long as the candidates are those of `rows`.
+
+    Returns how many rows were told, and the results for the part of a batch that follows.
+    """
+    return (_tell_as_they_came if asynchronous else _tell_in_batches)(opt, rows)
+
+
 def _tell_in_batches(
     opt: Optimizer, rows: Sequence[HistoryRow]
 ) -> tuple[int, dict[int, Evaluated]]:
-    """Returns how many rows were told, and the results for the part of a batch that follows."""
     told = 0
     while told < len(rows) and (opt.pending or opt.remaining):
         batch = opt.pending or opt.ask()

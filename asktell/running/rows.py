@@ -2,20 +2,23 @@
 
 import json
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from asktell import arrays
 from asktell.adapters.function import Evaluated
+from asktell.arrays import Array
 from asktell.core.batch import Batch
+from asktell.core.trials import MOST_LOGGED_VARIABLES, Table
+from asktell.spaces.named import NamedSpace
 from asktell.spaces.space import Space
 from asktell.spaces.variables import Choice
+from asktell.storage.database import Row, edited
 from asktell.storage.fingerprint import describe
 from asktell.storage.history import NUMBER
 
-MOST_LOGGED_VARIABLES = 10_000
 LoggedPoint = bytes | str | None  # an array, the JSON of named values, or too large
 
 
@@ -69,24 +72,69 @@ def as_rows(
 def logged_points(batch: Batch) -> list[LoggedPoint]:
     if batch.origin.space.size > MOST_LOGGED_VARIABLES:
         return [None] * len(batch)
-    points = batch.stacked()
+    return _logged(batch.stacked())
+
+
+def logged_point(space: Space, row: Array) -> LoggedPoint:
+    return _logged(space.stack(row[None]))[0]
+
+
+def _logged(points: Any) -> list[LoggedPoint]:
     if isinstance(points, list):
         return [_as_json(point) for point in points]
     return [row.tobytes() for row in arrays.to_numpy(points).astype(NUMBER, copy=False)]
 
 
-def read_point(logged: bytes | str, space: Space, x0: object) -> Any:
-    """The logged point exactly as the function got it. `x0` supplies the options of choices."""
-    if isinstance(logged, bytes):
-        return space.value(arrays.like(np.frombuffer(logged, NUMBER).copy(), space.start))
-    point = json.loads(logged)
-    for name, variable in x0.items() if isinstance(x0, Mapping) else ():
+def checked_rows(cells: Iterable[Row], name: str) -> list[HistoryRow]:
+    rows = list(map(HistoryRow._make, cells))
+    for row in rows:
+        if not row.is_well_formed():
+            raise edited(name, f"the row of candidate {row.candidate!r:.40} cannot be read")
+    return rows
+
+
+def read_point(logged: bytes | str, space: Space) -> Any:
+    """The logged point exactly as the function got it."""
+    return space.value(arrays.like(_as_numbers([logged], space)[0], space.start))
+
+
+def read_rows(logged: Sequence[Any], space: Space, name: str) -> np.ndarray:
+    """The rows of logged points. An error names the file."""
+    try:
+        return _as_numbers(logged, space)
+    except (ValueError, TypeError, LookupError) as error:
+        raise edited(name, f"a point in it cannot be read ({error})") from error
+
+
+def _as_numbers(logged: Sequence[Any], space: Space) -> np.ndarray:
+    if not isinstance(space, NamedSpace):
+        return np.frombuffer(bytearray().join(logged), NUMBER).reshape(len(logged), space.size)
+    points, columns = json.loads(f"[{','.join(logged)}]"), []
+    for name, variable in space.variables.items():
         (key,) = json.loads(_as_json({name: None}))  # JSON turns any name into text
-        value = point.pop(key)
+        cells = [point[key] for point in points]
         if isinstance(variable, Choice):  # and a tuple into a list
-            value = {_as_json(option): option for option in variable.options}[_as_json(value)]
-        point[name] = value
-    return point
+            options = enumerate(json.loads(_as_json(variable.options)))
+            indices = {repr(option): index for index, option in reversed(list(options))}
+            cells = [indices[repr(cell)] for cell in cells]
+        columns.append(cells)
+    return np.array(columns, dtype=float).T
+
+
+def as_table(rows: Sequence[HistoryRow], space: Space, sign: float, name: str) -> Table:
+    """`sign` turns a value into a loss."""
+    ids = np.array([row.candidate for row in rows], dtype=np.int64)
+    losses = sign * np.array([row.value for row in rows], dtype=float)
+    successes = (row for row in reversed(rows) if row.value is not None)
+    size = next((len(row.constraints or b"") for row in successes), 0)
+    absent = np.full(size // NUMBER.itemsize, np.nan, NUMBER).tobytes()
+    packed = [c if (c := row.constraints) and len(c) == size else absent for row in rows]
+    flat = np.frombuffer(bytearray().join(packed), NUMBER)
+    constraints = flat.reshape(len(rows), size // NUMBER.itemsize)
+    losses[np.isnan(constraints).any(axis=1)] = np.nan
+    points = [row.x for row in rows]
+    numbers = np.empty((len(rows), 0)) if None in points else read_rows(points, space, name)
+    return Table(ids, losses, constraints, numbers)
 
 
 def _as_json(thing: object) -> str:

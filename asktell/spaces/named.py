@@ -1,16 +1,18 @@
 """A space of named `Float`, `Int` and `Choice` variables."""
 
 import itertools
-from collections.abc import Iterable, Mapping
+import math
+from collections.abc import Iterable, Iterator, Mapping, ValuesView
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from asktell import arrays
 from asktell.errors import check_memory, unknown_name
 from asktell.storage import Record
 
-from .bounds import is_free
+from .bounds import is_free, read_bounds
 from .linear import read_linear
 from .space import Space
 from .variables import Choice, Float, Int
@@ -96,6 +98,10 @@ class NamedSpace(Space):
     @property
     def one_hot(self) -> np.ndarray:
         return np.arange(self.dim) >= len(self._numbers)
+
+    @property
+    def variables(self) -> Mapping[str, Float | Choice]:
+        return self._variables
 
     def names(self, count: int) -> list[str]:
         return [str(name) for name in itertools.islice(self._variables, count)]
@@ -201,9 +207,52 @@ class NamedSpace(Space):
         return numbers + [np.eye(stop - first) for _, first, stop in self._choices]
 
 
+def variables_of(space: Space) -> dict[str, Float | Choice]:
+    """Each variable by the name of its column in a table."""
+    if isinstance(space, NamedSpace):
+        return dict(space.variables)
+    record = space.to_record()
+    starts = arrays.to_numpy(record["x0"]).ravel().tolist()
+    bounds = [(None, None)] * space.size if record["bounds"] is None else record["bounds"].tolist()
+    return {f"x{i}": Float(*bounds[i], start=start) for i, start in enumerate(starts)}
+
+
+def variable_columns(space: Space, rows: np.ndarray) -> dict[str, Any]:
+    """A column for each variable: an array of numbers, or a list of a choice's options."""
+    if not isinstance(space, NamedSpace):
+        return {f"x{i}": numbers for i, numbers in enumerate(rows.T)}
+    pairs = zip(space.variables.items(), rows.T)
+    return {name: variable.column(numbers) for (name, variable), numbers in pairs}
+
+
+def start_and_bounds(x0: Any, bounds: Any) -> tuple[Any, Any]:
+    """Without `x0`, the search starts in the middle of the bounds."""
+    if x0 is not None:
+        return x0, bounds
+    bounds = list(bounds) if isinstance(bounds, Iterator | ValuesView) else bounds
+    return _middle_of(bounds), bounds
+
+
+def _middle_of(bounds: Any) -> np.ndarray:
+    """One pair of numbers bounds one variable."""
+    needed = "x0 is needed, unless bounds give every variable a low and a high"
+    if bounds is None:
+        raise ValueError(needed)
+    if hasattr(bounds, "lb"):
+        shape = np.broadcast_shapes(np.shape(bounds.lb), np.shape(bounds.ub))
+    else:
+        shape = np.array(bounds, dtype=object).shape[:-1]
+    low, high = read_bounds(bounds, math.prod(shape))
+    is_open = ~(np.isfinite(low) & np.isfinite(high))
+    if is_open.any():
+        raise ValueError(f"{needed}; variable {is_open.argmax()} lacks one")
+    return np.clip(low / 2 + high / 2, low, high).reshape(shape)
+
+
 def read_space(x0: Any, bounds: Any, keep_array_type: bool, constraints: object = None) -> Space:
     if isinstance(x0, Space):
         return x0
+    x0, bounds = start_and_bounds(x0, bounds)
     if isinstance(x0, Mapping) and bounds is not None:
         raise ValueError("a named space carries its own bounds; leave out bounds=")
     space = NamedSpace(x0) if isinstance(x0, Mapping) else Space(x0, bounds, keep_array_type)

@@ -60,6 +60,9 @@ class Float(Recordable):
     def value(self, number: float) -> Any:
         return number
 
+    def column(self, numbers: np.ndarray) -> Any:
+        return numbers
+
 
 @dataclass
 class Int(Float):
@@ -91,6 +94,9 @@ class Int(Float):
 
     def value(self, number: float) -> Any:
         return int(number)
+
+    def column(self, numbers: np.ndarray) -> Any:
+        return numbers.astype(np.int64)
 
 
 class Choice(Recordable):
@@ -142,6 +148,9 @@ class Choice(Recordable):
 
     def value(self, number: float) -> Any:
         return self.options[int(number)]
+
+    def column(self, numbers: np.ndarray) -> Any:
+        return [self.options[index] for index in numbers.astype(int).tolist()]
 
 
 def _equals(option: object, value: object) -> bool:

@@ -2,28 +2,39 @@
 
 import contextlib
 import io
-import json
 import math
 import os
 import time
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from pathlib import Path
-from typing import Any, TypeVar
+from typing import TypeVar
 
-from . import archive, database
-from .database import Cell, Row, edited, explained, quoted
+from . import archive, database, tables
+from .database import Cell, Row, edited, explained
 from .fingerprint import agrees, describe
 from .format1.checkpoints import upgrade
 from .savable import Recordable
 from .staging import StagingArea, staged_rows
 
-_PIECE_BYTES = 2**26  # in one row of a snapshot; SQLite refuses a value above a gigabyte
 _MOST_SECONDS_AT_RISK = 1.0  # of work, in a power cut
 T = TypeVar("T", bound=Recordable)
 
 
 class OtherSettings(ValueError):
     """A checkpoint belongs to another run."""
+
+
+def changed_setting(
+    name: str,
+    saved: Mapping[str, object],
+    settings: Mapping[str, object],
+    defaults: Mapping[str, object],
+) -> str | None:
+    """How a setting differs from its saved description, if it does."""
+    before = saved.get(name, describe(defaults.get(name)))
+    now = settings.get(name, defaults.get(name))
+    if agrees(before, now):
+        return None
+    return f"{name} was {before!r:.200} and is now {describe(now)!r:.200}"
 
 
 class Checkpoint:
@@ -47,11 +58,7 @@ class Checkpoint:
         may_change: Collection[str] = (),
         defaults: Mapping[str, object] | None = None,
     ) -> None:
-        self.name, file = os.fspath(path), Path(path).expanduser().resolve()
-        if not file.parent.is_dir():
-            raise FileNotFoundError(f"cannot keep {path}: there is no folder {file.parent}")
-        if file.is_dir():
-            raise IsADirectoryError(f"checkpoint must name a file; {path!r} is a folder")
+        self.name, file = os.fspath(path), database.located(path)
         self.settings = {name: describe(value) for name, value in settings.items()}
         self._columns = list(columns)
         self._committed_at = -math.inf
@@ -66,7 +73,7 @@ class Checkpoint:
                 self._start_afresh()
             else:
                 database.check_pages(self._db, self.name)
-                self.saved_settings = self._read_settings()
+                self.saved_settings = tables.read_settings(self._db, self.name)
                 self._compare(settings, may_change, defaults or {})
                 self._check_history()
             self._opened = stack.pop_all()
@@ -74,25 +81,14 @@ class Checkpoint:
     def _start_afresh(self) -> None:
         self._db.execute("PRAGMA auto_vacuum = FULL")  # gives back the staging area's pages
         with database.durable_transaction(self._db):
-            for table in ("settings", "snapshot", "earlier_snapshot", "history", "staged"):
+            for table in database.TABLES:
                 self._db.execute(f"DROP TABLE IF EXISTS {table}")
             database.create_tables(self._db, self._columns)
             self._write_settings()
         self._version = database.FORMAT_VERSION
 
-    def _read_settings(self) -> dict[str, Any]:
-        try:
-            [(text,)] = self._db.execute("SELECT json FROM settings").fetchall()
-            settings = json.loads(text)
-        except (TypeError, ValueError, RecursionError) as error:
-            raise edited(self.name, "its settings are not one row of JSON") from error
-        if not isinstance(settings, dict):
-            raise edited(self.name, "its settings have no names")
-        return settings
-
     def _write_settings(self) -> None:
-        self._db.execute("DELETE FROM settings")
-        self._db.execute("INSERT INTO settings VALUES (?)", [json.dumps(self.settings)])
+        tables.write_settings(self._db, self.settings)
         self.saved_settings = dict(self.settings)
 
     def _compare(
@@ -101,19 +97,25 @@ class Checkpoint:
         may_change: Collection[str],
         defaults: Mapping[str, object],
     ) -> None:
-        differences = []
-        for name in self.saved_settings | self.settings:
-            saved = self.saved_settings.get(name, describe(defaults.get(name)))
-            now = settings.get(name, defaults.get(name))
-            if name not in may_change and not agrees(saved, now):
-                differences.append(f"{name} was {saved!r:.200} and is now {describe(now)!r:.200}")
-        if differences and database.history_length(self._db):
+        differences = [
+            difference
+            for name in self.saved_settings | self.settings
+            if name not in may_change
+            if (difference := changed_setting(name, self.saved_settings, settings, defaults))
+        ]
+        if differences and (database.history_length(self._db) or self.has_pending):
             raise OtherSettings(
                 f"{self.name} belongs to a run with other settings: {'; '.join(differences)}. "
                 "Restore them, or name another checkpoint file"
             )
         if differences:
             self._start_afresh()
+
+    @property
+    def has_pending(self) -> bool:
+        """Whether the file is a study whose candidates are out."""
+        is_possible = database.columns_of(self._db, "pending")
+        return bool(is_possible and self._db.execute("SELECT 1 FROM pending").fetchone())
 
     def _check_history(self) -> None:
         self._length = database.history_length(self._db)
@@ -136,9 +138,7 @@ class Checkpoint:
         self._committed_at, self._seconds_at_risk = time.monotonic(), 0.0
 
     def _insert(self, rows: Iterable[Row]) -> None:
-        names = ", ".join(map(quoted, self._columns))
-        blanks = ", ".join("?" * len(self._columns))
-        self._db.executemany(f"INSERT INTO history ({names}) VALUES ({blanks})", rows)
+        tables.insert_rows(self._db, self._columns, rows)
 
     def append(self, *rows: Row, seconds: float = math.inf) -> None:
         """Add rows to the history. They are in the file when this returns.
@@ -173,8 +173,7 @@ class Checkpoint:
         with explained(self.name):
             if staged_rows(self._db):
                 self._settle()
-            present = database.columns_of(self._db, "history")
-            cells = ", ".join(quoted(name) if name in present else "NULL" for name in columns)
+            cells = tables.history_cells(self._db, columns)
             return self._db.execute(f"SELECT {cells} FROM history {clause}", parameters).fetchall()
 
     def save(
@@ -191,17 +190,13 @@ class Checkpoint:
         """
         file = io.BytesIO()
         archive.write(thing, file)
-        data = file.getbuffer()
-        starts = range(0, len(data), _PIECE_BYTES)
         with self._commit():
             if keep_earlier:
                 self._db.execute("DELETE FROM earlier_snapshot")
                 self._db.execute(
                     "INSERT INTO earlier_snapshot SELECT * FROM snapshot ORDER BY rowid"
                 )
-            self._db.execute("DELETE FROM snapshot")
-            pieces = ([data[start : start + _PIECE_BYTES]] for start in starts)
-            self._db.executemany("INSERT INTO snapshot VALUES (?)", pieces)
+            tables.write_snapshot(self._db, file.getbuffer())
             for number, candidate in (candidates or {}).items():
                 update = "UPDATE history SET candidate = ? WHERE rowid = ?"
                 self._db.execute(update, [candidate, number])
@@ -215,8 +210,7 @@ class Checkpoint:
             return None
         table = "earlier_snapshot" if earlier else "snapshot"
         with explained(self.name):
-            query = f"SELECT CAST(coalesce(piece, '?') AS BLOB) FROM {table} ORDER BY rowid"
-            data = b"".join(piece for (piece,) in self._db.execute(query))
+            data = tables.read_snapshot(self._db, table)
         return archive.read(io.BytesIO(data), expected, self.name) if data else None
 
     def _settle(self) -> None:

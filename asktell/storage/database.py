@@ -1,16 +1,20 @@
 """The SQLite file behind a checkpoint: opening it, recognizing it, and explaining its errors.
 
-docs/checkpoints.md describes the tables.
+docs/file-format.md describes the tables.
 """
 
 import contextlib
+import os
+import shutil
 import sqlite3
+import tempfile
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from asktell.errors import SavedFileError
 
 FORMAT_VERSION = 2
+TABLES = ("settings", "snapshot", "earlier_snapshot", "history", "pending", "staged")
 Cell = int | float | str | bytes | None
 Row = Sequence[Cell]
 
@@ -18,11 +22,46 @@ _APPLICATION_ID = int.from_bytes(b"askt", "big")
 _SMALLEST_PAGE = 512  # SQLite writes whole pages
 _BUSY_SECONDS = 60.0  # a reader and a writer take turns, and a long history is slow to read
 _RIVAL_SECONDS = 0.2  # for a run that is just ending to let go of its lock
+_JOURNALS = ("-wal", "-journal")
+_SYNCHRONOUS = "EXTRA"  # a commit also waits for the removal of its journal
+
+
+def located(path: str | os.PathLike[str]) -> Path:
+    file = Path(path).expanduser().resolve()
+    if not file.parent.is_dir():
+        raise FileNotFoundError(f"cannot keep {path}: there is no folder {file.parent}")
+    if file.is_dir():
+        raise IsADirectoryError(f"a checkpoint or study must name a file; {path!r} is a folder")
+    return file
 
 
 def connected(file: Path, wait: float = _BUSY_SECONDS) -> contextlib.closing[sqlite3.Connection]:
     """By its plain path: SQLite refuses the URI of a Windows share."""
     return contextlib.closing(sqlite3.connect(file, timeout=wait, isolation_level=None))
+
+
+@contextlib.contextmanager
+def reading(file: Path, name: str, wait: float = _BUSY_SECONDS) -> Iterator[sqlite3.Connection]:
+    """A view of the file that no writer changes, also in a read-only folder."""
+    with contextlib.ExitStack() as stack, explained(name):
+        try:
+            db = _begin_reading(stack.enter_context(connected(file, wait)))
+        except sqlite3.OperationalError:
+            if os.access(file.parent, os.W_OK) and os.access(file, os.W_OK):
+                raise
+            # SQLite has to write in order to read a file of format 1, or one killed in mid-commit.
+            copy = Path(stack.enter_context(tempfile.TemporaryDirectory()), "copy")
+            for suffix in ("", *_JOURNALS):
+                if os.path.exists(f"{file}{suffix}"):
+                    shutil.copyfile(f"{file}{suffix}", f"{copy}{suffix}")
+            db = _begin_reading(stack.enter_context(connected(copy)))
+        yield db
+
+
+def _begin_reading(db: sqlite3.Connection) -> sqlite3.Connection:
+    db.execute("BEGIN")
+    db.execute("PRAGMA schema_version")  # the first read takes the lock
+    return db
 
 
 @contextlib.contextmanager
@@ -33,7 +72,7 @@ def durable_transaction(db: sqlite3.Connection) -> Iterator[None]:
     no shared memory, which network file systems lack.
     """
     db.execute("PRAGMA journal_mode = DELETE")
-    db.execute("PRAGMA synchronous = EXTRA")
+    db.execute(f"PRAGMA synchronous = {_SYNCHRONOUS}")
     with db:
         db.execute("BEGIN IMMEDIATE")
         yield
@@ -75,7 +114,8 @@ def create_tables(db: sqlite3.Connection, columns: Sequence[str]) -> None:
     db.execute(f"CREATE TABLE IF NOT EXISTS history ({', '.join(map(quoted, columns))})")
     if "candidate" in columns:
         db.execute("CREATE INDEX IF NOT EXISTS history_by_candidate ON history (candidate)")
-        db.execute("CREATE TABLE IF NOT EXISTS pending (candidate INTEGER PRIMARY KEY, since REAL)")
+        cells = "candidate INTEGER PRIMARY KEY, since REAL, x, seed INTEGER, lost INTEGER"
+        db.execute(f"CREATE TABLE IF NOT EXISTS pending ({cells})")
 
 
 def columns_of(db: sqlite3.Connection, table: str) -> list[str]:
@@ -95,7 +135,7 @@ def quoted(name: str) -> str:
 @contextlib.contextmanager
 def held_by_one_run(file: Path, name: str) -> Iterator[None]:
     """The lock is on a file of its own, so that the history can be read during a run."""
-    lock_file = file.with_name(f"{file.name}-lock")
+    lock_file = _lock_file(file)
     with connected(lock_file, wait=_RIVAL_SECONDS) as lock:
         try:
             lock.execute("PRAGMA journal_mode = OFF")
@@ -109,6 +149,16 @@ def held_by_one_run(file: Path, name: str) -> Iterator[None]:
         finally:
             with contextlib.suppress(OSError):  # Windows cannot remove an open file
                 lock_file.unlink()
+
+
+def check_no_run_holds(file: Path, name: str) -> None:
+    if _lock_file(file).exists():
+        with held_by_one_run(file, name):
+            pass
+
+
+def _lock_file(file: Path) -> Path:
+    return file.with_name(f"{file.name}-lock")
 
 
 def edited(name: str, symptom: object) -> SavedFileError:

@@ -7,6 +7,7 @@ import inspect
 import json
 import math
 import numbers
+import os
 import textwrap
 from collections.abc import Mapping
 from types import CodeType
@@ -33,6 +34,8 @@ def describe(thing: Any) -> Any:
         if not math.isfinite(number):
             return str(number)
         return int(number) if number.is_integer() else number
+    if isinstance(thing, os.PathLike):
+        return os.fspath(thing)
     if isinstance(thing, Mapping):
         return {str(name): describe(item) for name, item in thing.items()}
     if is_tensor(thing):

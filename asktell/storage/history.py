@@ -2,8 +2,6 @@
 
 import json
 import os
-import shutil
-import tempfile
 from pathlib import Path
 from typing import Any
 
@@ -16,14 +14,13 @@ from .staging import staged_rows
 NUMBER = np.dtype("<f8")  # of the vectors in a history
 _VECTORS = {"x": "x", "constraints": "constraint"}  # by column, the prefix of its elements
 _LEFT_OUT = ("seed",)  # a common name for a variable
-_JOURNALS = ("-wal", "-journal")
 
 
 def read_history(path: str | os.PathLike[str]) -> dict[str, Any]:
     """Read the history of a checkpoint, whose run may still be going.
 
     Args:
-        path: The `checkpoint` of a call of `minimize`, `maximize` or `train`.
+        path: A study, or the `checkpoint` of a call of `minimize`, `maximize` or `train`.
 
     Returns:
         Columns by name, for `pandas.DataFrame`. There is a row for each evaluation, in the order
@@ -46,12 +43,7 @@ def read_history(path: str | os.PathLike[str]) -> dict[str, Any]:
     name, file = os.fspath(path), Path(path).expanduser().resolve()
     if not file.is_file():
         raise FileNotFoundError(f"there is no checkpoint {name}")
-    try:
-        names, rows = _read_table(file, name)
-    except OSError:
-        if os.access(file.parent, os.W_OK) and os.access(file, os.W_OK):
-            raise
-        names, rows = _read_copy(file, name)
+    names, rows = _read_table(file, name)
     try:
         return _as_columns(names, rows)
     except (TypeError, ValueError, LookupError) as error:
@@ -59,25 +51,13 @@ def read_history(path: str | os.PathLike[str]) -> dict[str, Any]:
 
 
 def _read_table(file: Path, name: str) -> tuple[list[str], list[Row]]:
-    with database.explained(name), database.connected(file) as db:
-        db.execute("BEGIN")  # so that no row moves between the two tables meanwhile
+    with database.reading(file, name) as db:
         if database.format_version(db, file, name) is None:
             return [], []
         database.check_pages(db, name)
         cursor = db.execute("SELECT * FROM history ORDER BY rowid")
         names = [column[0] for column in cursor.description]
         return names, cursor.fetchall() + staged_rows(db)
-
-
-def _read_copy(file: Path, name: str) -> tuple[list[str], list[Row]]:
-    """SQLite has to write in order to read a file of format 1, or one killed in mid-commit."""
-    with tempfile.TemporaryDirectory() as folder:
-        copy = Path(folder, "copy")
-        shutil.copyfile(file, copy)
-        for suffix in _JOURNALS:
-            if os.path.exists(f"{file}{suffix}"):
-                shutil.copyfile(f"{file}{suffix}", f"{copy}{suffix}")
-        return _read_table(copy, name)
 
 
 def _as_columns(names: list[str], rows: list[Row]) -> dict[str, Any]:

@@ -38,7 +38,7 @@ class Auto(Optimizer):
 
     def __init__(
         self,
-        x0: Any,
+        x0: Any = None,
         *,
         workers: int = 1,
         without: Iterable[str] = (),

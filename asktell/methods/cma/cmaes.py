@@ -36,7 +36,7 @@ class CMAES(Optimizer):
 
     def __init__(
         self,
-        x0: Any,
+        x0: Any = None,
         sigma: Any = None,
         *,
         popsize: int | None = None,

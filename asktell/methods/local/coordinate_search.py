@@ -42,7 +42,7 @@ class CoordinateSearch(Optimizer):
         -2.0
     """
 
-    def __init__(self, x0: Any, sigma: Any = None, **options: Unpack[SharedOptions]) -> None:
+    def __init__(self, x0: Any = None, sigma: Any = None, **options: Unpack[SharedOptions]) -> None:
         super().__init__(x0, sigma=sigma, **options)
         self._use(BrentStep)
 

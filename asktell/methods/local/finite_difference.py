@@ -66,7 +66,7 @@ class FiniteDifference(GradientMethod):
 
     def __init__(
         self,
-        x0: Any,
+        x0: Any = None,
         *,
         scheme: str | None = None,
         epsilon: ArrayLike | Mapping[str, float] | None = None,

@@ -43,7 +43,12 @@ class ModelSearch(Optimizer):
     """
 
     def __init__(
-        self, x0: Any, sigma: Any = None, *, workers: int = 1, **options: Unpack[SharedOptions]
+        self,
+        x0: Any = None,
+        sigma: Any = None,
+        *,
+        workers: int = 1,
+        **options: Unpack[SharedOptions],
     ) -> None:
         super().__init__(x0, sigma=sigma, **options)
         self._use(ExpectedImprovement, workers=check_count("workers", workers))

@@ -43,7 +43,7 @@ class CEM(DiagonalMethod):
 
     def __init__(
         self,
-        x0: Any,
+        x0: Any = None,
         sigma: Any = None,
         *,
         popsize: int | None = None,

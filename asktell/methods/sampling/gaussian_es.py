@@ -54,7 +54,7 @@ class GaussianES(DiagonalMethod, GradientMethod):
 
     def __init__(
         self,
-        x0: Any,
+        x0: Any = None,
         sigma: Any = None,
         *,
         popsize: int | None = None,

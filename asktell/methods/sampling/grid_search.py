@@ -39,7 +39,7 @@ class GridSearch(Optimizer):
 
     def __init__(
         self,
-        x0: Any,
+        x0: Any = None,
         sigma: Any = None,
         *,
         levels: int | None = None,

@@ -25,7 +25,12 @@ class RandomSearch(Optimizer):
     """
 
     def __init__(
-        self, x0: Any, sigma: Any = None, *, popsize: int = 32, **options: Unpack[SharedOptions]
+        self,
+        x0: Any = None,
+        sigma: Any = None,
+        *,
+        popsize: int = 32,
+        **options: Unpack[SharedOptions],
     ) -> None:
         super().__init__(x0, sigma=sigma, **options)
         self._use(RandomSampling, popsize=check_count("popsize", popsize))

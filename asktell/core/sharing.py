@@ -1,0 +1,253 @@
+"""An optimizer whose evaluators are not in step: they ask at any time, answer by id in any
+order, may run other settings than they were given, and may never answer.
+"""
+
+import math
+from collections.abc import Collection, Mapping
+from typing import NamedTuple
+
+import numpy as np
+
+from asktell import arrays
+from asktell.arrays import Array
+from asktell.storage import make_generator
+
+from .batch import Batch, Draw, Origin, Span
+from .generation import Generation, Recipe
+from .ledger import Entry
+from .noise.detection import differs
+from .noise.statistics import NoiseHints, summarize
+from .optimizer import Optimizer
+from .records import unused_like
+from .trials import Table
+
+_FILLER_RADII = (-1.5, 0.2)  # powers of ten, in first step sizes
+_SAME_SETTINGS = 0.1  # first step sizes: rounding, which the noise of a measurement hides
+
+
+class Outcome(NamedTuple):
+    """What came back for one id. `row` is what was really run."""
+
+    id: int
+    row: Array
+    value: float
+    constraints: np.ndarray | None
+
+
+class SharedSearch:
+    """Drives `opt`, in which all of its state lies."""
+
+    def __init__(self, opt: Optimizer) -> None:
+        self.opt = opt
+        self._books, self._algorithm, self._learn = opt.internals()
+        self._ledger, self._space = self._books.ledger, self._books.space
+        self._out: dict[int, Span] = {}
+        self._note_out(opt.pending)
+
+    def _note_out(self, batch: Batch) -> None:
+        for draw, start, stop in batch.runs:
+            self._out |= {draw.key + i: (draw, i, i + 1) for i in range(start, stop)}
+
+    @property
+    def origin(self) -> Origin:
+        return self._ledger.origin
+
+    @property
+    def sign(self) -> float:
+        return self._books.goal.sign
+
+    @property
+    def seconds(self) -> float:
+        return self._books.limits.elapsed
+
+    @property
+    def popsize(self) -> int | None:
+        return self._algorithm.summary().popsize
+
+    @property
+    def next_id(self) -> int:
+        return self._ledger.next_id
+
+    def expect(self, outstanding: int, next_id: int = 0) -> None:
+        """So many more results will come. The budget has room for all others that were asked."""
+        self._ledger.recount(self.opt.evaluations + outstanding, next_id)
+
+    def set_seconds(self, seconds: float) -> None:
+        self._books.limits.set_elapsed(seconds)
+
+    def forget_trials(self) -> None:
+        self._books.trials.clear()
+
+    # Asking.
+
+    def ask(self, n: int | None, workers: int | None) -> Batch:
+        """`n` candidates unless the budget is too small; by default, at least one."""
+        books, algorithm = self._books, self._algorithm
+        if workers is not None:
+            algorithm.set_workers(workers)
+        wanted = int(min(1 if n is None else n, books.remaining))
+        spans = list(self.opt.ask(n).runs)
+        missing = wanted - sum(stop - start for _, start, stop in spans)
+        if missing > 0 and n is None:
+            return self.ask(1, workers)
+        if missing > 0:
+            spans.append(self._ledger.hand_out(self._fillers(missing), missing))
+        if any(self._ledger.entries[draw.number].role == "surplus" for draw, _, _ in spans):
+            books.expect_arrivals(algorithm)
+        batch = Batch(self.origin, tuple(spans))
+        self._note_out(batch)
+        return batch
+
+    def _fillers(self, count: int) -> Entry:
+        """Points about the estimate, for a method that has none to offer while it waits."""
+        space, rng = self._space, make_generator([self._ledger.origin.seed, self.next_id])
+        radii = 10 ** rng.uniform(*_FILLER_RADII, (count, 1))
+        steps = arrays.like(radii * rng.standard_normal((count, space.dim)), space.start)
+        points = self._algorithm.estimate() + self._algorithm.sigma0 * steps
+        return self._ledger.open(space.snap(space.fold(points)), "outside")
+
+    # Telling.
+
+    def tell(self, outcome: Outcome) -> None:
+        """For a candidate that is out, one that was given up, or a point that was never asked."""
+        span = self._out.pop(outcome.id, None)
+        if span is None:
+            self._look_for_noise(outcome)
+            span = self._ledger.open_outside(outcome.row, outcome.id)
+        elif not (span[0].rows(span[1], span[2])[0] == outcome.row).all():
+            span = self._moved(span, outcome)
+        rows = None if outcome.constraints is None else outcome.constraints[None]
+        self.opt.tell(Batch(self.origin, (span,)), [outcome.value], rows)
+        self._learn_from_backlog()
+
+    def _moved(self, span: Span, outcome: Outcome) -> Span:
+        draw, position, _ = span
+        entry, point = self._ledger.entries[draw.number], self._space.encode(outcome.row[None])[0]
+        if entry.role == "check":
+            asked = self._space.encode(draw.rows(position, position + 1))[0]
+            is_near = (abs(point - asked) <= _SAME_SETTINGS * self._algorithm.sigma0).all()
+            if not (is_near and self.opt.noisy):  # it is no repeat, and would pass for noise
+                self._stop_waiting(draw, position)
+                return self._ledger.open_outside(outcome.row, outcome.id)
+        else:
+            self._move_point(entry, position, point)
+        return draw.with_row(position, outcome.row), position, position + 1
+
+    def _move_point(self, entry: Entry, position: int, point: Array) -> None:
+        """A method that reads a recipe takes the result for that of the point which it asked."""
+        is_foreign = self._algorithm.learns_from_any
+        if is_foreign or entry.role != "generation" or not isinstance(entry.points, Recipe):
+            entry.move(position, point)
+            entry.foreign = is_foreign
+
+    def _look_for_noise(self, outcome: Outcome) -> None:
+        """People repeat their best experiment without being asked to."""
+        best, books = self._books.tally.best, self._books
+        is_repeat = not self.opt.noisy and (best.row == outcome.row).all()
+        if is_repeat and differs(best.loss, books.goal.sign * outcome.value, math.inf):
+            books.found_noise(self._algorithm)
+
+    def _learn_from_backlog(self) -> None:
+        """More may have been asked at once than a generation holds."""
+        books, algorithm = self._books, self._algorithm
+        if books.arrivals is None or books.open is not None or not algorithm.learns_from_any:
+            return
+        if 0 < books.last_size <= len(books.arrivals):
+            books.last_size = len(algorithm.propose())
+            if books.last_size <= len(books.arrivals):
+                self._learn(books.arrivals.take(books.last_size))
+
+    # Going on without a result.
+
+    def stragglers(self, share: float) -> list[int]:
+        """The ids that the search waits for, if they are at most `share` of their generation."""
+        entry = self._books.awaited
+        if entry is None or entry.asked < entry.size or entry.missing > share * entry.size:
+            return []
+        return Batch(self.origin, tuple(entry.pending())).ids
+
+    def stop_waiting_for(self, ids: Collection[int]) -> None:
+        """Their results may still be told."""
+        for id_ in sorted(self._out.keys() & ids):
+            draw, position, _ = self._out.pop(id_)
+            self._stop_waiting(draw, position)
+
+    def _stop_waiting(self, draw: Draw, position: int) -> None:
+        books, entry = self._books, self._ledger.entries[draw.number]
+        entry.pass_over(position)
+        if entry.missing:
+            return
+        del self._ledger.entries[draw.number]
+        if entry is books.open and entry.role == "generation" and entry.all_passed_over:
+            books.open = None  # nothing was learned, so the method proposes anew
+        self.opt.tell(Batch(self.origin, ()), [])
+
+    # Starting again.
+
+    def begun_again(self, table: Table, options: Mapping[str, object]) -> "SharedSearch":
+        """A search that has learned from `table` alone, with these changes to the options.
+
+        It takes the results as if they came from elsewhere, since it would not have asked them.
+        """
+        record = self.opt.to_record()
+        again = SharedSearch(unused_like(type(self.opt), record, options))
+        books, algorithm = again._books, again._algorithm
+        books.succeed(self._books)
+        if not len(table.ids):
+            return again
+        if not again.opt.noisy and _holds_noise(table):
+            books.found_noise(algorithm)
+        again._take_in(table)
+        if visited := record["summary"]["visited"]:
+            algorithm.resume(algorithm.summary()._replace(visited=visited))
+        again._recommend_repeated_row(table)
+        return again
+
+    def _take_in(self, table: Table) -> None:
+        books, algorithm, space = self._books, self._algorithm, self._space
+        rows = arrays.like(table.rows, space.start)
+        constraints = table.constraints if table.constraints.shape[1] else None
+        everything = Generation(space.encode(rows), table.losses, constraints)
+        if books.guesses is None and space.dim:  # or else they come after the guesses
+            books.show_earlier_to(algorithm, everything)
+        follows = algorithm.learns_from_any
+        size = len(algorithm.propose()) if follows else 0
+        for i, id_ in enumerate(table.ids.tolist()):
+            at_row = None if constraints is None or math.isnan(table.losses[i]) else constraints[i]
+            span = self._ledger.open_outside(rows[i], id_)
+            value = books.goal.sign * table.losses[i]
+            self.opt.tell(Batch(self.origin, (span,)), [value], at_row)
+            if follows and (i + 1) % size == 0:  # the distribution retraces its path
+                generation = everything.part(i + 1 - size, i + 1)
+                generation.foreign = True
+                algorithm.propose()
+                self._learn(generation)
+                follows = algorithm.learns_from_any
+            else:
+                books.log_if_due(algorithm)
+        has_own_estimate = algorithm.learns_from_any or algorithm.learns_from_surplus
+        if books.tally.any_succeeded and space.dim and not has_own_estimate:
+            self.opt.x = space.value(books.tally.best.row)
+
+    def _recommend_repeated_row(self, table: Table) -> None:
+        """Under noise, a run that ends in repeats of one point was measuring its result."""
+        if not self.opt.noisy:
+            return
+        differ = np.flatnonzero((table.rows != table.rows[-1]).any(axis=1))
+        repeats = table.select(slice(differ[-1] + 1 if len(differ) else 0, None))
+        if len(repeats.ids) > 1:
+            constraints = repeats.constraints if repeats.constraints.shape[1] else None
+            results = Generation(None, repeats.losses, constraints)
+            row = arrays.like(repeats.rows[0], self._space.start)
+            verdict = summarize(row, results, NoiseHints(self._books.tally.best.loss, 0.0))
+            if verdict is not None:
+                self._books.verifier.restore({"recommendation": vars(verdict), "ending": None})
+
+
+def _holds_noise(table: Table) -> bool:
+    """Whether some point gave two values."""
+    worked = table.select(np.isfinite(table.losses))
+    if not len(worked.ids):
+        return False
+    _, first, same = np.unique(worked.rows, axis=0, return_index=True, return_inverse=True)
+    return differs(worked.losses[first][same.ravel()], worked.losses, np.ptp(worked.losses))
