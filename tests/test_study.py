@@ -262,5 +262,5 @@ def test_a_checkpoint_of_format_1_opens_as_a_study(name, tmp_path):
     assert study.result.evaluations == count
     batch = study.ask(3)
     assert not set(batch.ids) & set(history["candidate"])
-    study.tell(batch, [-7, 1, 2], [[-1]] * 3 if name == "constraints" else None)
+    study.tell(batch, [-7, 1, 2], [[-1, -1]] * 3 if name == "constraints" else None)
     assert (Study(path).result.value, Study(path).result.evaluations) == (-7, count + 3)

@@ -206,4 +206,5 @@ class Ledger(Savable):
                 entry.interruptions += ((entry.draw.renumbered(first_id - start), stop),)
             entry.missing = entry.told.count(0)
         self.asked, self.generations = record["asked"], record["generations"]
-        self._opened, self.next_id = record["draws"], record.get("next_id", self.asked)
+        self._opened = record["draws"]
+        self.next_id = record.get("next_id") or self.asked

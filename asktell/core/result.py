@@ -39,6 +39,7 @@ class Result:
         history: Rows of `evaluations`, `value`, `sigma` and the first 20 variables, at least 2 %
             apart. `pandas.DataFrame` reads it.
         names: The names of those variables.
+        _trials: What `trials` is computed from, when it is first read.
 
     Examples:
         >>> import asktell

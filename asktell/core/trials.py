@@ -35,7 +35,7 @@ class Table(NamedTuple):
     def select(self, index: slice | np.ndarray) -> "Table":
         return Table(*(column[index] for column in self))
 
-    def columns(self, space: Space, sign: float, **others: Sequence[object]) -> Columns:
+    def columns(self, space: Space, sign: float, **others: object) -> Columns:
         """As users see them. `others` stand between the value and the constraints."""
         columns: Columns = {"candidate": self.ids, "value": sign * self.losses, **others}
         columns |= {constraint_name(i): cells for i, cells in enumerate(self.constraints.T)}
@@ -82,10 +82,19 @@ class Trials:
 
     def columns(self) -> Columns:
         if self._columns is None:
-            table = _joined([*self._blocks, _packed(self._parts)], self._most)
-            in_order = table.select(table.ids.argsort(kind="stable"))
-            self._columns = in_order.columns(self._space, self._sign)
+            self._columns = self._table().columns(self._space, self._sign)
         return self._columns
+
+    def _table(self) -> Table:
+        table = _joined([*self._blocks, _packed(self._parts)], self._most)
+        return table.select(table.ids.argsort(kind="stable"))
+
+    def __eq__(self, other: object) -> bool:
+        """So that the fields of two results can be compared one by one."""
+        if not isinstance(other, Trials):
+            return NotImplemented
+        pairs = zip(self._table(), other._table())
+        return all(np.array_equal(ours, theirs, equal_nan=True) for ours, theirs in pairs)
 
 
 class TrialLog(Savable):
@@ -179,11 +188,12 @@ def _packed(parts: list[_Part]) -> TrialBlock:
     if not parts:
         return TrialBlock(_NOTHING)
     _, _, losses, constraints = zip(*parts)
-    counts = np.array(list(map(len, losses)))
+    sizes = list(map(len, losses))
+    counts = np.array(sizes)
     first_ids = np.array([draw.key + start for draw, start, _, _ in parts])
     total = int(counts.sum())
     ids = np.arange(total) + np.repeat(first_ids - (counts.cumsum() - counts), counts)
-    table = Table(ids, np.concatenate(losses), _stacked(constraints, counts), np.empty((total, 0)))
+    table = Table(ids, np.concatenate(losses), _stacked(constraints, sizes), np.empty((total, 0)))
     if parts[-1][0].held is None:
         return TrialBlock(table)
     spans = [(draw, start, start + len(told)) for draw, start, told, _ in parts]
@@ -216,7 +226,6 @@ def _joined(blocks: Sequence[TrialBlock], most: int) -> Table:
     counts = list(map(len, ids))
     if not rows[-1].shape[1]:
         rows = tuple(each[:, :0] for each in rows)
-    table = Table(
-        *map(np.concatenate, (ids, losses)), _stacked(constraints, counts), np.vstack(rows)
-    )
+    all_ids, all_losses = np.concatenate(ids), np.concatenate(losses)
+    table = Table(all_ids, all_losses, _stacked(constraints, counts), np.concatenate(rows))
     return table if len(table.ids) <= most else table.select(np.arange(-most, 0))

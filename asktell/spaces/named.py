@@ -214,7 +214,7 @@ def variables_of(space: Space) -> dict[str, Float | Choice]:
     record = space.to_record()
     starts = arrays.to_numpy(record["x0"]).ravel().tolist()
     bounds = [(None, None)] * space.size if record["bounds"] is None else record["bounds"].tolist()
-    return {f"x{i}": Float(*bounds[i], start=start) for i, start in enumerate(starts)}
+    return {f"x{i}": Float(low, high, start=starts[i]) for i, (low, high) in enumerate(bounds)}
 
 
 def variable_columns(space: Space, rows: np.ndarray) -> dict[str, Any]:

@@ -102,14 +102,17 @@ class State:
         return as_table(rows, self.origin.space, self.search.sign, file.name)
 
     def trials(self, file: Transaction) -> Columns:
-        told = checked_rows(file.counted(), file.name)
-        by_id = {row.candidate: (row, "failed" if row.value is None else "done") for row in told}
+        rows = checked_rows(file.counted(), file.name)
+        status = {row.candidate: "failed" if row.value is None else "done" for row in rows}
         for out in self.pending(file):
-            row = HistoryRow(out.candidate, None, None, None, None, None, out.x, out.seed)
-            by_id[out.candidate] = row, "lost" if out.lost else "pending"
-        rows, statuses = ([by_id[id_][i] for id_ in sorted(by_id)] for i in range(2))
-        seconds = np.array([row.seconds for row in rows], dtype=float)
-        others = {"status": statuses, "failure": [row.failure for row in rows], "seconds": seconds}
+            rows.append(HistoryRow(out.candidate, None, None, None, None, None, out.x, out.seed))
+            status[out.candidate] = "lost" if out.lost else "pending"
+        rows.sort(key=lambda row: row.candidate or 0)
+        others = {
+            "status": [status[row.candidate] for row in rows],
+            "failure": [row.failure for row in rows],
+            "seconds": np.array([row.seconds for row in rows], dtype=float),
+        }
         return self.table(file, rows).columns(self.origin.space, self.search.sign, **others)
 
     def unlearned_ids(self, file: Transaction) -> set[int | None]:

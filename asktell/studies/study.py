@@ -80,7 +80,9 @@ class Study:
             settings.check_same(file.name, state.settings, type(opt), given)
             own = {"lost_after": lost_after, "workers": options.get("workers")}
             changes = {name: item for name, item in own.items() if item is not None}
-            limits = {name: options[name] for name in ("budget", "max_time") if name in options}
+            limits: dict[str, Any] = {
+                name: options[name] for name in ("budget", "max_time") if name in options
+            }
             is_same = changes.items() <= state.settings.get(STUDY, {}).items()
         if not is_same or any(getattr(opt, name) != limit for name, limit in limits.items()):
             self._change(limits, changes)
@@ -110,6 +112,10 @@ class Study:
 
     def __repr__(self) -> str:
         return f"Study({self._file.name!r})"
+
+    def __fspath__(self) -> str:
+        """So that a study will do wherever its path would."""
+        return str(self._file.path)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Study, (self._file.path,)
