@@ -9,6 +9,7 @@ import pytest
 from asktell import minimize, read_history
 from asktell.running.pool import Pool
 
+dask = pytest.importorskip("dask")
 distributed = pytest.importorskip("distributed")
 OPTIONS = {"method": "cmaes", "sigma": 1.0, "budget": 48, "seed": 0}
 
@@ -82,7 +83,9 @@ def test_a_candidate_that_kills_every_worker_is_one_failure(client, sphere):
             os._exit(1)
         return sphere(x)
 
-    result = minimize(kills, [0, 0], **options)
+    # The cluster drops each worker that dies, as it does by default when they keep dying.
+    with dask.config.set({"distributed.deploy.lost-worker-timeout": "10ms"}):
+        result = minimize(kills, [0, 0], **options)
     expected = minimize(lambda x: math.nan if x[0] == fatal else sphere(x), [0, 0], **OPTIONS)
     assert (result.failures, result.history) == (1, expected.history)
 

@@ -49,7 +49,12 @@ class ExecutorBackend:
     """The executor picks the worker, and is the user's to close."""
 
     def __init__(self, executor: Executor) -> None:
+        self._local_cluster = None
         if isinstance(executor, DaskClient):
+            from distributed import LocalCluster
+
+            if isinstance(cluster := getattr(executor, "cluster", None), LocalCluster):
+                self._local_cluster = cluster
             executor = executor.get_executor(pure=False)
         self._executor = executor
 
@@ -64,7 +69,13 @@ class ExecutorBackend:
         return True  # Dask suspects every task that a dead worker held
 
     def rescue(self) -> None:
-        """Nothing: the executor answers for its own tasks."""
+        """A `LocalCluster` drops a worker that is away 15 s after a death, even if it has only
+        died again. With none left, tasks would wait for ever. Asking for the size that it was
+        given brings them back. Other clusters are left alone: their workers may cost money.
+        """
+        cluster = self._local_cluster
+        if cluster is not None and len(cluster.workers) < len(cluster.worker_spec):
+            cluster.scale(len(cluster.worker_spec))
 
     def close(self) -> None:
         """Nothing: the executor outlives the run."""

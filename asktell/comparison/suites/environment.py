@@ -3,12 +3,13 @@
 import contextlib
 import dataclasses
 from collections.abc import Callable, Iterator, Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, cast
 
 import numpy as np
 from numpy.typing import DTypeLike
 
 from asktell.comparison.problem import Problem
+from asktell.core.batch import Batch
 from asktell.core.trajectory import Trajectory
 from asktell.errors import check_count
 from asktell.policies import Policy
@@ -94,7 +95,7 @@ class _SeededEpisodes:
         self._task, self._rng = task, rng
         self._seeds: dict[int, int] = {}
         seeds = [self._new_seed() for _ in range(_SCALING_EPISODES)]
-        task(_Request(task.x0, seeds, sample_actions=True, generation=0))
+        self._play(_Request(task.x0, seeds, sample_actions=True, generation=0))
 
     @property
     def policy(self) -> Policy:
@@ -103,14 +104,17 @@ class _SeededEpisodes:
     def play(self, x: np.ndarray, key: int, sample_actions: bool) -> Trajectory:
         if key not in self._seeds:
             self._seeds[key] = self._new_seed()
-        return self._task(_Request(x, [self._seeds[key]], sample_actions))[0]
+        return self._play(_Request(x, [self._seeds[key]], sample_actions))[0]
 
     def loss(self, x: np.ndarray) -> float:
         return self.losses(x, [self._new_seed()])[0]
 
     def losses(self, x: np.ndarray, seeds: list[int]) -> list[float]:
-        episodes = self._task(_Request(x, seeds, sample_actions=False))
+        episodes = self._play(_Request(x, seeds, sample_actions=False))
         return [-float(episode.total_reward) for episode in episodes]
+
+    def _play(self, request: "_Request") -> list[Trajectory]:
+        return self._task(cast(Batch, request))
 
     def _new_seed(self) -> int:
         return int(self._rng.integers(SEED_LIMIT))
