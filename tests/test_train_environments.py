@@ -160,6 +160,9 @@ if __name__ == "__main__":
     gymnasium.register("Mine-v0", "__main__:Mine", max_episode_steps=20)
     one, two = (asktell.train("Mine-v0", steps=600, seed=0, workers=n) for n in (1, 2))
     assert one.history == two.history != []
+    factory = lambda: gymnasium.make("Mine-v0")
+    assert asktell.train(factory, steps=600, seed=0, workers=2).history == one.history
+    assert not asktell.compare("random", "Mine-v0", budget=5, seeds=2, workers=2).crashes
 """
 
 

@@ -240,15 +240,17 @@ def test_asynchronous_mode_goes_on_past_a_slow_evaluation():
 
 
 @pytest.mark.parametrize(
-    ("mishap", "output"),
+    ("mishap", "leave", "output"),
     [
-        ("time.sleep(600)", "started\n1\n"),
-        ("os.kill(os.getpid(), signal.SIGKILL)", "started\n1\n"),
-        ("os.kill(parent, signal.SIGKILL) or time.sleep(600)", "started\n"),
+        ("time.sleep(600)", "setsid", "started\n1\n"),
+        ("os.kill(os.getpid(), signal.SIGKILL)", "setpgrp", "started\n1\n"),
+        ("os.kill(parent, signal.SIGKILL) or time.sleep(600)", "setsid", "started\n"),
     ],
     ids=["timeout", "worker killed", "parent killed"],
 )
-def test_a_stubborn_program_ends_with_its_worker_and_no_output_is_lost(tmp_path, mishap, output):
+def test_a_stubborn_program_ends_with_its_worker_and_no_output_is_lost(
+    tmp_path, mishap, leave, output
+):
     done = run_script(  # returns only when the program has let go of the output
         tmp_path,
         f"""
@@ -257,6 +259,7 @@ def test_a_stubborn_program_ends_with_its_worker_and_no_output_is_lost(tmp_path,
         def f(x):
             ignore = lambda: signal.signal(signal.SIGTERM, signal.SIG_IGN)
             subprocess.Popen(["sleep", "150"], preexec_fn=ignore)
+            subprocess.Popen(["sleep", "150"], preexec_fn=lambda: (ignore(), os.{leave}()))
             print("started")
             {mishap}
 

@@ -13,9 +13,8 @@ from gymnasium.vector.utils import batch_space, iterate
 from asktell.training.layout import Observation
 
 from . import wrappers
-from .registry import RegisteredEnv, has_registered_options, registered_spec
+from .registry import AnyEnv, EnvFactory, has_registered_options, registered_spec
 
-AnyEnv = gymnasium.Env | VectorEnv
 # Observations, rewards, and {position: terminated} for the episodes that ended.
 Step = tuple[list[Observation], list[SupportsFloat], dict[int, bool]]
 
@@ -84,7 +83,7 @@ class PlainCopies(EnvCopies):
         self.time_limit = wrappers.time_limit(first)
         self.has_running_statistics = wrappers.has_running_statistics(first)
         self.width = _MOST_PLAIN_COPIES if make else 1
-        as_registered = isinstance(make, RegisteredEnv)
+        as_registered = isinstance(make, EnvFactory) and isinstance(make.source, str)
         self.threshold = _threshold(first.unwrapped.spec, as_registered)
         self._needs_audit = self.threshold is not None and not as_registered
         self._make = make

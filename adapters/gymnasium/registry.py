@@ -7,9 +7,12 @@ from collections.abc import Callable
 import gymnasium
 from gymnasium.envs.registration import EnvSpec, load_env_creator
 from gymnasium.utils.env_checker import data_equivalence
+from gymnasium.vector import VectorEnv
 
 from asktell.errors import unknown_name
 from asktell.signatures import parameters_of
+
+AnyEnv = gymnasium.Env | VectorEnv
 
 # Arguments of `make` and `make_vec` that change no reward. The time limit is compared apart.
 _NEUTRAL_OPTIONS = {"render_mode", "num_envs", "vectorization_mode", "max_episode_steps"}
@@ -41,20 +44,34 @@ def make_env(name: str, render_mode: str | None = None) -> gymnasium.Env:
         raise ValueError(f"cannot make the environment {name!r}: {error}") from error
 
 
-class RegisteredEnv:
-    """Makes the environment with an id, even in a process where nobody has registered it."""
+class EnvFactory:
+    """Makes environments from an id or a function, also in a worker.
 
-    def __init__(self, typed: str) -> None:
-        self.name = registered_name(typed)
-        self._spec = gymnasium.registry.get(self.name)
-        if self._spec and str(self._spec.entry_point).startswith("__main__:"):
-            # A worker's `__main__` lacks what the script defined under its guard.
-            self._spec = dataclasses.replace(self._spec, entry_point=_creator(self._spec))
+    A worker lacks what the script registered under its `__main__` guard. So once the factory has
+    made an environment, it carries the registry's entry for it.
+    """
 
-    def __call__(self) -> gymnasium.Env:
-        if self._spec is None or self._spec is gymnasium.registry.get(self.name):
-            return make_env(self.name)
-        return gymnasium.make(self._spec, disable_env_checker=True)
+    def __init__(self, source: str | Callable[[], AnyEnv]) -> None:
+        self.source = registered_name(source) if isinstance(source, str) else source
+        self._entries: dict[str, EnvSpec] = {}
+
+    def __call__(self) -> AnyEnv:
+        env = make_env(self.source) if isinstance(self.source, str) else self.source()
+        spec = env.unwrapped.spec if isinstance(env, AnyEnv) else None
+        registers_itself = isinstance(self.source, str) and ":" in self.source  # "module:Name"
+        if isinstance(spec, EnvSpec) and spec.id in gymnasium.registry and not registers_itself:
+            self._entries[spec.id] = _portable(gymnasium.registry[spec.id])
+        return env
+
+    def __setstate__(self, state: dict[str, object]) -> None:
+        vars(self).update(state)
+        gymnasium.registry.update(self._entries)
+
+
+def _portable(spec: EnvSpec) -> EnvSpec:
+    if str(spec.entry_point).startswith("__main__:"):  # a worker's `__main__` lacks the class too
+        return dataclasses.replace(spec, entry_point=_creator(spec))
+    return spec
 
 
 def registered_spec(spec: EnvSpec) -> EnvSpec:

@@ -9,8 +9,8 @@ from asktell.policies.normalizer import Normalizer
 from asktell.training.agent import Interface
 from asktell.training.episodes import EpisodeJob, JobResult
 
-from .copies import AnyEnv, EnvCopies, open_copies
-from .registry import RegisteredEnv
+from .copies import EnvCopies, open_copies
+from .registry import AnyEnv, EnvFactory
 from .rollout import play
 from .spaces import action_layout, observation_layout
 
@@ -24,10 +24,15 @@ class GymSource:
 
     def __init__(self, env: Environment, max_steps: int | None = None) -> None:
         wanted = None if max_steps is None else check_count("max_steps", max_steps)
-        self._env = RegisteredEnv(env) if isinstance(env, str) else env
+        if (isinstance(env, str) or callable(env)) and not isinstance(env, EnvFactory):
+            env = EnvFactory(env)
+        self._env = env
+        self._identity = env.source if isinstance(env, EnvFactory) else str(env)
         self._copies_by_owner: dict[tuple[int, int], EnvCopies] = {}
-        self.env_id = self._env.name if isinstance(self._env, RegisteredEnv) else None
-        self.makes_copies = callable(self._env)
+        self.makes_copies = isinstance(env, EnvFactory)
+        self.env_id = (
+            self._identity if self.makes_copies and isinstance(self._identity, str) else None
+        )
         copies = self._copies
         limit = min(filter(None, [wanted, copies.time_limit]), default=None)
         self.max_steps = limit or DEFAULT_MAX_STEPS
@@ -66,7 +71,7 @@ class GymSource:
     def settings(self) -> dict[str, object]:
         """What a checkpoint knows the environment by."""
         return {
-            "env": self.env_id or (self._env if self.makes_copies else str(self._env)),
+            "env": self._identity,
             "spaces": f"{self._copies.observation_space}, {self._copies.action_space}",
             "max_steps": self.max_steps,
         }

@@ -51,7 +51,10 @@ class Environment(Suite):
         sigma: float | None = None,
         repeats: int = DEFAULT_REPEATS,
     ) -> None:
-        self._env, self._hidden = env, hidden
+        from asktell.adapters.gymnasium.registry import EnvFactory
+
+        self._env = EnvFactory(env) if isinstance(env, str) or callable(env) else env
+        self._hidden = hidden
         self.repeats = check_count("repeats", repeats)
         self._sigma = read_sigma(sigma)
         name = env if isinstance(env, str) else getattr(env, "__name__", "environment")
