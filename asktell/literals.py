@@ -3,9 +3,11 @@
 import ast
 import math
 import re
+from typing import NamedTuple
 
 _WORDS = {"true": True, "false": False, "none": None, "inf": math.inf, "-inf": -math.inf}
 _SWITCHES = {"yes": True, "on": True, "no": False, "off": False}
+_LIMIT = re.compile(r"([^<>]*[^<>\s])\s*([<>])=?\s*([-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?)")
 
 
 def read_literal(text: str) -> object:
@@ -35,3 +37,35 @@ def read_label(text: str) -> object:
         return value
     is_plain = str(value) == text or re.fullmatch(r"-?\d(\.\d+)?e[-+]?\d+", text)
     return value if is_plain and isinstance(value, int | float) else text
+
+
+class Limit(NamedTuple):
+    """A constraint such as `stress<=250`. `sign` is 1 for an upper limit, and -1 for a lower."""
+
+    label: str
+    sign: int
+    bound: float
+
+    @staticmethod
+    def is_in(text: str) -> bool:
+        return "<" in text or ">" in text
+
+    @classmethod
+    def read(cls, text: str) -> "Limit":
+        if not (match := _LIMIT.fullmatch(text.strip())):
+            raise ValueError(f"expected a label and one limit, as in stress<=250; got {text!r}")
+        label, comparison, bound = match.groups()
+        return cls(label, 1 if comparison == "<" else -1, float(bound))
+
+    def __str__(self) -> str:
+        return f"{self.label} {'<=' if self.sign > 0 else '>='} {self.bound}".removesuffix(".0")
+
+    def excess(self, measured: float) -> float:
+        """At most 0 where the limit is kept."""
+        return self.sign * (measured - self.bound)
+
+    def measured(self, excess: float) -> float:
+        """The inverse of `excess`, without the digits that only its rounding made."""
+        exact = self.bound + self.sign * excess
+        short = float(f"{exact:.10g}")
+        return short if self.excess(short) == excess else exact

@@ -10,6 +10,7 @@ import numpy as np
 from asktell.core.optimizer import Optimizer
 from asktell.core.result import Result
 from asktell.errors import require
+from asktell.studies.study import Study
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -17,14 +18,17 @@ if TYPE_CHECKING:
 
 _COLUMNS = 4
 _WIDTH, _TOP_HEIGHT, _ROW_HEIGHT = 9.0, 3.0, 1.6  # inches
-_LOGARITHMIC_FROM = 100  # the ratio of the largest value to the smallest
+LOGARITHMIC_FROM = 100  # the ratio of the largest value to the smallest
 
 
-def plot(result: Result | Optimizer, path: str | os.PathLike[str] | None = None) -> "Figure":
+def plot(
+    result: Result | Optimizer | Study | str | os.PathLike[str],
+    path: str | os.PathLike[str] | None = None,
+) -> "Figure":
     """Draw the value, the step size and the first 20 variables against evaluations.
 
     Args:
-        result: A result or an optimizer.
+        result: A result, an optimizer, a study, or the path of a study or a checkpoint.
         path: Where to save the figure, in the format that the name ends with.
 
     Returns:
@@ -36,10 +40,14 @@ def plot(result: Result | Optimizer, path: str | os.PathLike[str] | None = None)
         >>> [axes.get_title() for axes in asktell.plot(result).axes[:2]]
         ['value', 'step size']
     """
-    if isinstance(result, Optimizer):
+    if isinstance(result, str | os.PathLike):
+        result = Study(result)
+    if isinstance(result, Optimizer | Study):
         result = result.result
     if not isinstance(result, Result):
-        raise TypeError(f"plot takes a Result or an optimizer; got a {type(result).__name__}")
+        raise TypeError(
+            f"plot takes a Result, an optimizer or a study; got a {type(result).__name__}"
+        )
     if not result.history:
         raise ValueError("there is nothing to plot: no result has been told yet")
     evaluations, values, sigmas, points = zip(*result.history)
@@ -74,7 +82,7 @@ def new_figure(width: float, height: float) -> "Figure":
 
 def spans_decades(axes: "Axes") -> bool:
     """Whether what is drawn on `axes` reads better on a logarithmic scale."""
-    return bool(0 < _LOGARITHMIC_FROM * axes.dataLim.y0 < axes.dataLim.y1)
+    return bool(0 < LOGARITHMIC_FROM * axes.dataLim.y0 < axes.dataLim.y1)
 
 
 def literal_text(text: str) -> str:

@@ -16,6 +16,8 @@ import time
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 
+from asktell.literals import Limit
+
 from . import output, placeholders
 from .command import Command
 from .placeholders import Values
@@ -24,7 +26,6 @@ PathName = str | os.PathLike[str]
 
 _COMMAND, _STDOUT, _STDERR = "command.log", "stdout.log", "stderr.log"
 _TEMPLATE_SUFFIX = re.compile(r"\.(template|tmpl|tpl)$")
-_LIMIT = re.compile(r"\s*(\S.*?)\s*([<>])=?\s*([-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?)\s*")
 _ANY_BYTES = "surrogateescape"  # a template comes back byte for byte, whatever its encoding
 
 
@@ -150,18 +151,16 @@ class Program:
 
         Pass it in `constraints`. It shares the objective's run of the program.
         """
-        if not (match := _LIMIT.fullmatch(limit)) or re.search("[<>]", match[1]):
-            raise ValueError(f"expected a label and one limit, as in stress<=250; got {limit!r}")
-        label, comparison, bound = match.groups()
-        self._labels.add(label)
-        return functools.partial(self._excess, label, 1 if comparison == "<" else -1, float(bound))
+        parsed = Limit.read(limit)
+        self._labels.add(parsed.label)
+        return functools.partial(self._excess, parsed)
 
-    def _excess(self, label: str, sign: int, bound: float, x: object) -> float:
+    def _excess(self, limit: Limit, x: object) -> float:
         variables, by_label = self._latest.get(threading.get_ident(), ({}, {}))
-        if label not in by_label or variables != placeholders.values_of(x):
+        if limit.label not in by_label or variables != placeholders.values_of(x):
             self(x)
             _, by_label = self._latest[threading.get_ident()]
-        return sign * (by_label[label] - bound)
+        return limit.excess(by_label[limit.label])
 
     def _new_folder(self) -> Path:
         while True:

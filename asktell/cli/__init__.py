@@ -3,6 +3,7 @@
 import argparse
 import contextlib
 import importlib
+import io
 import json
 import math
 import sys
@@ -16,7 +17,7 @@ from asktell.errors import unknown_name
 from .common import INTERRUPTED, UserCodeError
 from .parser import MISTAKE, Parser
 
-COMMANDS = ("train", "play", "minimize", "rps", "compare")
+COMMANDS = ("train", "play", "minimize", "new", "ask", "tell", "show", "rps", "compare")
 _PLUMBING = ("asktell.", "importlib", "_frozen_importlib")
 _USER_ERRORS = (ValueError, TypeError, OSError, ImportError, MemoryError, RuntimeError)
 
@@ -42,6 +43,8 @@ def main(argv: Sequence[str] | None = None) -> int:
             _print_users_traceback(error.__cause__ or error)
         print(f"asktell {args.command}: error: {error}", file=sys.stderr)
         return 1
+    if isinstance(sys.stdout, io.TextIOWrapper):  # the work is done, whatever the locale can show
+        sys.stdout.reconfigure(errors="backslashreplace")
     print(json.dumps(_plain(outcome.data)) if args.json else outcome.summary)
     return int(outcome.status)
 

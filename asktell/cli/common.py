@@ -17,7 +17,7 @@ from asktell.errors import unknown_name
 from asktell.literals import read_literal, read_option_value
 
 INTERRUPTED = 130  # the status that shells give for Ctrl-C
-_SECONDS = {"": 1, "s": 1, "m": 60, "min": 60, "h": 3600}
+_SECONDS = {"": 1, "s": 1, "m": 60, "min": 60, "h": 3600, "d": 86_400}
 
 Pair = tuple[float | None, float | None]
 
@@ -49,7 +49,7 @@ def count(text: str) -> int:
 
 
 def seconds(text: str) -> float:
-    """An argument type: seconds, also written 30s, 5m or 2h."""
+    """An argument type: seconds, also written 30s, 5m, 2h or 3d."""
     typed = text.strip()
     for unit, size in _SECONDS.items():
         with contextlib.suppress(ValueError):

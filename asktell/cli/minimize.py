@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
-from asktell.literals import read_label, read_literal
+from asktell.literals import Limit, read_label, read_literal
 
 from .common import INTERRUPTED, Outcome, UserCodeError, load_object, seconds
 from .problem import FLAG, SEVERAL, add_problem_options, read_options, read_start
@@ -68,19 +68,20 @@ def run(args: argparse.Namespace) -> Outcome:
         options.setdefault("on_error", "fail")
     for text in args.constraint:
         options.setdefault("constraints", []).extend(_read_constraints(text, function))
+    limits = [Limit.read(text) for text in args.constraint if args.run and Limit.is_in(text)]
     try:
         result = minimize(function, x0, **options)
     except KeyboardInterrupt as interrupt:
         if not (so_far := getattr(interrupt, "result", None)):
             raise
         advice = "\nRepeat the command to go on." if args.checkpoint else ""
-        summary, data, _ = outcome_of(so_far, "interrupted")
+        summary, data, _ = outcome_of(so_far, "interrupted", limits)
         return Outcome(summary + advice, data, INTERRUPTED)
     except (Exception, SystemExit) as error:
         if isinstance(error, ProgramError) or not hasattr(error, "candidate"):
             raise
         raise UserCodeError(f"evaluating {args.function or args.run} raised {error!r}") from error
-    return outcome_of(result, result.stop_reason)
+    return outcome_of(result, result.stop_reason, limits)
 
 
 def _read_function(args: argparse.Namespace) -> tuple[Callable[..., Any], Any]:
@@ -115,7 +116,7 @@ def _read_program(args: argparse.Namespace) -> tuple["Program", Any]:
 def _read_constraints(text: str, function: Callable[..., Any]) -> list[object]:
     from asktell.adapters.program import Program
 
-    if isinstance(function, Program) and re.search("[<>]", text):
+    if isinstance(function, Program) and Limit.is_in(text):
         return [function.constraint(text)]
     loaded = load_object(text)
     return list(loaded) if isinstance(loaded, list | tuple) else [loaded]

@@ -1,4 +1,4 @@
-"""The files that `train` and `play` write. They replace none but their own of the same kind."""
+"""The files that commands write. They replace none but their own of the same kind."""
 
 import mmap
 import tempfile
@@ -49,13 +49,13 @@ def is_agent(path: Path) -> bool:
 
 
 def is_plot(path: Path) -> bool:
-    return _has_mark(path, PLOT_MARK)
+    return has_mark(path, PLOT_MARK)
 
 
 def is_video(path: Path) -> bool:
-    return _has_mark(path, VIDEO_MARK)
+    return has_mark(path, VIDEO_MARK)
 
 
-def _has_mark(path: Path, mark: str) -> bool:
+def has_mark(path: Path, mark: str) -> bool:
     with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
         return content.find(mark.encode()) >= 0

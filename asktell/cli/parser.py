@@ -8,7 +8,7 @@ from typing import NoReturn
 from asktell.errors import unknown_name
 
 MISTAKE = 2  # the status for wrong arguments
-_NEGATIVE = re.compile(r"-(\.?\d|inf)")
+_NEGATIVE = re.compile(r"-(\.?\d|inf|nan$)", re.IGNORECASE)
 
 
 class Parser(argparse.ArgumentParser):

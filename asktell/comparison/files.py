@@ -6,6 +6,8 @@ import os
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
+from asktell.pages import PAGE_START
+
 _CASE = ("method", "problem", "dim", "seed", "budget")
 COLUMNS = {
     "summary.csv": (
@@ -19,7 +21,6 @@ COLUMNS = {
     "traces.csv": (*_CASE, "evaluations", "value"),
 }
 REPORT = "report.html"
-REPORT_START = '<!doctype html><html lang="en"><meta charset="utf-8">'
 REPORT_HEADING = "<h1>Comparison</h1>"
 _HEAD_BYTES = 16_384  # enough for a report's title and style
 
@@ -48,7 +49,7 @@ def _is_ours(path: Path) -> bool:
     if not head:
         return True
     if path.name == REPORT:
-        return head.startswith(REPORT_START.encode()) and REPORT_HEADING.encode() in head
+        return head.startswith(PAGE_START.encode()) and REPORT_HEADING.encode() in head
     return head.splitlines()[0] == ",".join(COLUMNS[path.name]).encode()
 
 

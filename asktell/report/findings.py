@@ -1,0 +1,79 @@
+"""What a study's page shows, as columns."""
+
+import functools
+from dataclasses import dataclass
+
+import numpy as np
+
+from asktell.core.result import Result
+from asktell.literals import Limit
+from asktell.sheets.layout import Layout
+from asktell.sheets.record import Record
+from asktell.spaces.variables import Choice
+
+from .columns import Column, shown
+
+
+@dataclass(frozen=True)
+class Findings:
+    """Each array has an element for each result, in the order of asking.
+
+    `constraints` hold what was measured, and `excess` the most by which any is broken.
+    """
+
+    title: str
+    result: Result
+    maximize: bool
+    pending: int
+    recommended: dict[str, str]
+    ids: np.ndarray
+    values: np.ndarray
+    variables: list[Column]
+    constraints: list[Column]
+    limits: list[Limit]
+    excess: np.ndarray
+    reasons: list[str | None]
+
+    @classmethod
+    def of(cls, layout: Layout, title: str) -> "Findings":
+        record, result = Record.of(layout), layout.study.result
+        told = np.flatnonzero(record.is_told)
+        variables = []
+        for (name, kind), numbers in zip(layout.variables.items(), record.settings[told].T):
+            options = list(map(str, kind.options)) if isinstance(kind, Choice) else None
+            variables.append(Column(str(name), numbers, options, kind.log))
+        point = result.x.values() if layout.study.is_named else np.ravel(result.x).tolist()
+        texts = [shown(item) if isinstance(item, float) else str(item) for item in point]
+        return cls(
+            title=title,
+            result=result,
+            maximize=layout.study.maximize,
+            pending=len(record.ids) - len(told),
+            recommended=dict(zip(map(str, layout.variables), texts)),
+            ids=record.ids[told],
+            values=record.values[told],
+            variables=variables,
+            constraints=[Column(label, column[told]) for label, column in record.measured.items()],
+            limits=layout.limits,
+            excess=record.excesses[told].max(axis=1, initial=0.0),
+            reasons=[record.reasons[row] for row in told],
+        )
+
+    @property
+    def is_noisy(self) -> bool:
+        return self.result.standard_error is not None
+
+    @property
+    def feasible(self) -> np.ndarray:
+        return self.excess <= 0
+
+    @functools.cached_property
+    def ranking(self) -> np.ndarray:
+        """The rows that did not fail: the feasible by their values, then the nearest others."""
+        order = np.lexsort([-self.values if self.maximize else self.values, self.excess])
+        return order[~np.isnan(self.values[order])]
+
+    def best_so_far(self) -> np.ndarray:
+        """NaN until a result is feasible."""
+        better = np.fmax if self.maximize else np.fmin
+        return better.accumulate(np.where(self.feasible, self.values, np.nan))

@@ -1,0 +1,205 @@
+"""The sections of a study's page."""
+
+import contextlib
+import math
+import warnings
+from collections.abc import Iterator
+from html import escape
+
+import numpy as np
+
+from asktell.errors import require
+from asktell.pages import image, page, paragraph, table
+
+from .columns import Column, shown
+from .figures import ValueAxis, progress_figure, variable_figure
+from .findings import Findings
+from .importance import FEWEST_RESULTS, MOST_VARIABLES, Importance, importance
+
+REPORT_MARK = "<!-- the report of a study, written by asktell -->"
+
+_ROWS_SHOWN, _VARIABLES_SHOWN = 10, 24
+_STYLE = """
+h1 { margin-bottom: 0; overflow-wrap: anywhere; }
+h2 { margin-top: 2.5rem; }
+td { white-space: nowrap; }
+dl { display: flex; flex-wrap: wrap; gap: .75rem; }
+dl div { background: #f3f5f8; border-radius: .4rem; padding: .5rem 1rem; max-width: 100%;
+         box-sizing: border-box; overflow-wrap: anywhere; }
+dt { color: #555; font-size: .875rem; }
+dd { margin: 0; font-size: 1.25rem; font-weight: 600; }
+.panels { display: grid; gap: 1rem; grid-template-columns: repeat(auto-fill, minmax(17rem, 1fr)); }
+.panels img, .progress img { width: 100%; }
+.progress img { min-width: 36rem; }
+figure { margin: 0; }
+figcaption { font-weight: 600; text-align: center; overflow-wrap: anywhere; }
+.shares td:first-child { white-space: normal; overflow-wrap: anywhere; }
+.shares td:nth-child(2) { width: min(24rem, 25vw); }
+.shares td:last-child { color: #555; }
+.bar { background: #2166ac; height: 1rem; min-width: 1px; }
+"""
+
+
+def render(findings: Findings) -> str:
+    require("matplotlib", "plot")
+    parts = [REPORT_MARK, f"<h1>{escape(findings.title)}</h1>", *_overview(findings)]
+    if len(findings.values):
+        with _text_left_to_the_browser():
+            parts += _sections(findings)
+    if findings.result.notes:
+        notes = "".join(f"<li>{escape(note)}</li>" for note in findings.result.notes)
+        parts += ["<h2>Notes of the search</h2>", f"<ul>{notes}</ul>"]
+    return page(findings.title, parts, _STYLE)
+
+
+@contextlib.contextmanager
+def _text_left_to_the_browser() -> Iterator[None]:
+    """It has fonts for every script, which Matplotlib has not."""
+    import matplotlib
+
+    with matplotlib.rc_context({"svg.fonttype": "none"}), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
+        yield
+
+
+def _sections(findings: Findings) -> list[str]:
+    axis = ValueAxis.fitting(findings.values, findings.maximize)
+    found = importance(findings.variables, findings.values)
+    shares = np.zeros(len(findings.variables)) if found is None else found.shares.mean(axis=0)
+    by_share = np.argsort(-shares, kind="stable")
+    variables = [findings.variables[i] for i in np.sort(by_share[:_VARIABLES_SHOWN])]
+    progress = image(progress_figure(findings, axis), "The value of each result, in order")
+    return [
+        *_recommendation(findings, variables),
+        f'<h2>Progress</h2><div class="wide progress">{progress}</div>',
+        "<h2>Which variables mattered</h2>",
+        *_importance(findings, found, by_share),
+        "<h2>The value against each variable</h2>",
+        *_panels(findings, variables, axis, is_ranked=found is not None),
+        "<h2>The best points</h2>",
+        *_best(findings, variables),
+        "<h2>Failures</h2>",
+        *_failures(findings, variables),
+    ]
+
+
+def _overview(findings: Findings) -> list[str]:
+    result = findings.result
+    aim = f"The search seeks the {'largest' if findings.maximize else 'smallest'} value"
+    if findings.limits:
+        aim += f" with {', '.join(map(str, findings.limits))}"
+    state = f"It has stopped: {result.stop_reason}." if result.stop_reason else "It goes on."
+    facts = [("results", f"{result.evaluations:,}"), ("failed", f"{result.failures:,}")]
+    if findings.constraints:
+        broken = ~findings.feasible & ~np.isnan(findings.values)
+        facts.append(("break a constraint", f"{broken.sum():,}"))
+    facts.append(("pending", f"{findings.pending:,}"))
+    if not math.isnan(result.value):
+        error = f" \u00b1 {result.standard_error:.2g}" if result.standard_error else ""
+        label = "estimated value" if findings.is_noisy else "best value"
+        facts.insert(
+            0, (label + ", not feasible" * (not result.feasible), shown(result.value) + error)
+        )
+    if not result.evaluations:
+        state = "No result has been told yet."
+    return [paragraph(f"{aim}. {state}"), _cards(facts)]
+
+
+def _recommendation(findings: Findings, variables: list[Column]) -> list[str]:
+    if np.isnan(findings.values).all():
+        return []
+    point = [(column.name, findings.recommended[column.name]) for column in variables]
+    parts = ["<h2>The recommended point</h2>", _cards(point)]
+    if not findings.result.feasible:
+        parts.append(paragraph("It breaks a constraint: no point that meets all has been found."))
+    if len(variables) < len(findings.variables):
+        counts = f"{len(variables)} of the {len(findings.variables):,} variables"
+        parts.append(paragraph(f"This page shows {counts}; asktell show --json gives all."))
+    return parts
+
+
+def _cards(facts: list[tuple[str, str]]) -> str:
+    cards = (f"<div><dt>{escape(name)}</dt><dd>{escape(text)}</dd></div>" for name, text in facts)
+    return f"<dl>{''.join(cards)}</dl>"
+
+
+def _importance(findings: Findings, found: Importance | None, by_share: np.ndarray) -> list[str]:
+    if found is None:
+        return [
+            paragraph(
+                f"The results cannot tell yet. It takes at least {FEWEST_RESULTS} that are spread "
+                "out, and enough for a model of them to predict results that it has not seen."
+            )
+        ]
+    rows = []
+    for variable in by_share[:MOST_VARIABLES]:
+        shares = 100 * found.shares[:, variable]
+        rows.append(
+            f"<tr><td>{escape(findings.variables[variable].name)}</td>"
+            f'<td><div class="bar" style="width: {shares.mean():.1f}%"></div></td>'
+            f"<td>{shares.mean():.0f}%</td><td>{shares.min():.0f} to {shares.max():.0f}</td></tr>"
+        )
+    header = "<tr><th>variable</th><th></th><th>share</th><th>range</th></tr>"
+    text = (
+        "A share is the part of the value's variance, over the ranges tried, that would vanish "
+        "if the variable were held fixed. Variables that act together count for each other, so "
+        f"shares may add up to more than 100%. They come from {len(found.shares)} models, whose "
+        f"range is shown. These predict {found.fit:.0%} of the variance of results that they "
+        "had not seen."
+    )
+    if len(findings.variables) > MOST_VARIABLES:
+        text += f" Each holds only the {MOST_VARIABLES} variables with the clearest effects alone."
+    return [f'<table class="shares">{header}{"".join(rows)}</table>', paragraph(text)]
+
+
+def _panels(
+    findings: Findings, variables: list[Column], axis: ValueAxis, is_ranked: bool
+) -> list[str]:
+    panels = [
+        f"<figure><figcaption>{escape(column.name)}</figcaption>"
+        + image(variable_figure(column, findings, axis), f"The value against {column.name}")
+        + "</figure>"
+        for column in variables
+    ]
+    text = "The other variables differ from dot to dot too."
+    if not findings.is_noisy and len(findings.ranking):
+        text += " The star is the best result."
+    if len(variables) < len(findings.variables):
+        text += f" These are the {'most important' if is_ranked else 'first'} variables."
+    return [paragraph(text), f'<div class="panels">{"".join(panels)}</div>']
+
+
+def _best(findings: Findings, variables: list[Column]) -> list[str]:
+    rows = findings.ranking[:_ROWS_SHOWN]
+    if not len(rows):
+        return [paragraph("No evaluation has succeeded.")]
+    columns = [Column("value", findings.values), *findings.constraints, *variables]
+    parts = [table(_cells(findings, columns, rows), ~findings.feasible[rows])]
+    if not findings.feasible[rows].all():
+        parts.append(paragraph("Rows in red break a constraint."))
+    if findings.is_noisy:
+        luck = (
+            "The values are noisy, so the best of them are partly luck. Trust the estimate above."
+        )
+        parts.append(paragraph(luck))
+    return parts
+
+
+def _failures(findings: Findings, variables: list[Column]) -> list[str]:
+    rows = np.flatnonzero(np.isnan(findings.values))
+    if not len(rows):
+        return [paragraph("No evaluation has failed.")]
+    text = f"{len(rows):,} of {len(findings.values):,} failed. The figures mark them with crosses."
+    if len(rows) > _ROWS_SHOWN:
+        text += f" These are the latest {_ROWS_SHOWN}."
+    latest = rows[-_ROWS_SHOWN:]
+    cells = _cells(findings, variables, latest)
+    if any(reasons := [findings.reasons[row] or "" for row in latest]):
+        cells = [[*row, reason] for row, reason in zip(cells, ["reason", *reasons])]
+    return [paragraph(text), table(cells)]
+
+
+def _cells(findings: Findings, columns: list[Column], rows: np.ndarray) -> list[list[str]]:
+    header = ["id", *(column.name for column in columns)]
+    body = [[str(findings.ids[row]), *(column.text(row) for column in columns)] for row in rows]
+    return [header, *body]

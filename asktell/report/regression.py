@@ -1,0 +1,61 @@
+"""A Gaussian process that learns how far the value carries along each variable.
+
+`ModelSearch`'s own holds all lengths near one long prior, which suits a search. Here they must be
+free to become short, or endless for a variable that does nothing.
+"""
+
+import numpy as np
+from scipy.linalg import cho_factor, cho_solve
+from scipy.optimize import minimize
+
+_MOST_ITERATIONS = 60
+# Of the logarithms of: a variable's weight in the squared distance, the signal, the noise.
+_WEIGHT_BOUNDS, _SIGNAL_BOUNDS, _NOISE_BOUNDS = (-14.0, 6.0), (-3.0, 7.0), (-10.0, 1.0)
+_FIRST_NOISE = 0.1
+_SPARSITY = 0.1  # an exponential prior on each inverse length, against fitting noise
+
+
+class Regression:
+    """A squared-exponential kernel, fitted by marginal likelihood (Rasmussen and Williams, 5.9).
+
+    Points run from 0 to 1, except for choices: any two options are a distance of 1 apart.
+    """
+
+    def __init__(self, points: np.ndarray, values: np.ndarray, is_choice: np.ndarray) -> None:
+        self._points, self._is_choice = points, is_choice
+        self._mean, self._scale = values.mean(), values.std() or 1.0
+        self._targets = (values - self._mean) / self._scale
+        count = points.shape[1]
+        self._squares = np.array([self._squared_steps(points, i) for i in range(count)])
+        start = np.log([*[2 / count] * count, 1.0, _FIRST_NOISE])
+        bounds = [*[_WEIGHT_BOUNDS] * count, _SIGNAL_BOUNDS, _NOISE_BOUNDS]
+        options = {"maxiter": _MOST_ITERATIONS}
+        fitted = minimize(self._cost, start, jac=True, bounds=bounds, options=options).x
+        self._weights, (self._signal, noise) = np.split(np.exp(fitted), [count])
+        covariance = self._kernel(self._weights, self._signal) + noise * np.eye(len(points))
+        self._coefficients = cho_solve(cho_factor(covariance), self._targets)
+
+    def predict(self, points: np.ndarray) -> np.ndarray:
+        distances = sum(w * self._squared_steps(points, i) for i, w in enumerate(self._weights))
+        standardized = self._signal * np.exp(-distances) @ self._coefficients
+        return self._mean + self._scale * standardized
+
+    def _squared_steps(self, points: np.ndarray, variable: int) -> np.ndarray:
+        steps = points[:, [variable]] - self._points[:, variable]
+        return (steps != 0).astype(float) if self._is_choice[variable] else steps**2
+
+    def _kernel(self, weights: np.ndarray, signal: float) -> np.ndarray:
+        return signal * np.exp(-np.tensordot(weights, self._squares, 1))
+
+    def _cost(self, logarithms: np.ndarray) -> tuple[float, np.ndarray]:
+        """The negative logarithm of the posterior, and its gradient."""
+        weights, (signal, noise) = np.split(np.exp(logarithms), [-2])
+        kernel, identity = self._kernel(weights, signal), np.eye(len(self._targets))
+        factor = cho_factor(kernel + noise * identity)
+        inverse = cho_solve(factor, identity)
+        coefficients = inverse @ self._targets
+        prior = _SPARSITY * np.sqrt(weights)
+        cost = self._targets @ coefficients / 2 + np.log(np.diag(factor[0])).sum() + prior.sum()
+        by_entry = (inverse - np.outer(coefficients, coefficients)) / 2
+        by_weight = prior / 2 - weights * np.tensordot(self._squares, by_entry * kernel)
+        return cost, np.r_[by_weight, np.sum(by_entry * kernel), noise * np.trace(by_entry)]

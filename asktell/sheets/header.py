@@ -1,0 +1,79 @@
+"""Which of a sheet's columns is which."""
+
+import difflib
+from typing import NamedTuple
+
+from asktell.core.trials import constraint_name
+from asktell.literals import Limit
+
+from .cells import Lookup, as_text
+from .layout import ID, VALUE, Layout, unnamed_limits
+
+_UNDECODED = "\N{REPLACEMENT CHARACTER}"
+
+
+def is_header(cells: list[str], layout: Layout) -> bool:
+    """Whether a line with the value's heading has another, too."""
+    lookup = Lookup([ID, *layout.headings])
+    return any(map(lookup.find, cells))
+
+
+class Places(NamedTuple):
+    """Positions in a row. `others` are the headings that mean nothing to the study."""
+
+    id: int | None
+    variables: dict[str, int]
+    value: int
+    limits: dict[Limit, int]
+    others: list[str]
+
+    @classmethod
+    def find(cls, header: list[str], layout: Layout) -> "Places":
+        limits = layout.limits or unnamed_limits(_count_constraints(header, layout))
+        labels = [as_text(limit.label) for limit in limits]
+        places, others = _places_of([ID, VALUE, *layout.headings, *set(labels)], header)
+        _check_none_renamed([h for h in [ID, *layout.headings] if h not in places], others)
+        variables = zip(layout.variables, layout.headings)
+        return cls(
+            places.get(ID),
+            {name: places[heading] for name, heading in variables if heading in places},
+            places[VALUE],
+            # Without its column, a constraint's cells are empty, which only a failure's may be.
+            {limit: places.get(label, len(header)) for limit, label in zip(limits, labels)},
+            others,
+        )
+
+
+def _count_constraints(header: list[str], layout: Layout) -> int:
+    """A study that was made without naming any learns of them from its first results."""
+    added = {cell.casefold() for cell in header} - {cell.casefold() for cell in layout.headings}
+    return max((n + 1 for n in range(len(header)) if constraint_name(n) in added), default=0)
+
+
+def _places_of(headings: list[str], header: list[str]) -> tuple[dict[str, int], list[str]]:
+    lookup, places, others = Lookup(headings), {}, []
+    for place, cell in enumerate(header):
+        match [headings[position] for position in lookup.find(cell)]:
+            case []:
+                others += [cell] if cell else []
+            case [heading] if heading not in places:
+                places[heading] = place
+            case [heading]:
+                raise ValueError(f"two columns are called {heading}")
+            case several:
+                raise ValueError(f"the column {cell} may be {' or '.join(several)}")
+    return places, others
+
+
+def _check_none_renamed(missing: list[str], others: list[str]) -> None:
+    """A column may be left out. But if it is only renamed, its changes would go unseen."""
+    for other in others:
+        text = other.casefold()
+        for heading in missing:
+            name = heading.casefold()
+            is_alike = name in text.replace("_", " ").split() or text.startswith(f"{name}(")
+            if is_alike or _UNDECODED in text or difflib.get_close_matches(text, [name]):
+                raise ValueError(
+                    f"there is no column {heading}, but one called {other!r:.80}; rename it"
+                    + ", or name the file's --encoding" * (_UNDECODED in text)
+                )

@@ -1,0 +1,168 @@
+"""A filled-in sheet, read into the arguments of `Study.tell`."""
+
+import contextlib
+import math
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from asktell.spaces.variables import Choice, Float
+
+from .header import Places
+from .layout import ID, VALUE, Layout
+from .numbers import marks_in, read_number
+from .record import Record
+from .table import Row, Table
+
+_FAILURE = re.compile(r"(fail|error|crash).*|[-+]?nan|[^\W\d][^\d]*", re.DOTALL)
+_NOT_YET = re.compile(r"pending|running|queued|waiting|later|to ?do|tb[ad]|in progress|not yet.*")
+_NO_FAILURE = re.compile(r"true|false|yes|no|ok(ay)?|done|good|pass(ed)?|success(ful)?")
+_NOT_ASKED = ("", "new")  # in place of an id
+_SAME_SETTING = 1e-14  # relative; spreadsheets keep 15 digits
+_ERRORS_SHOWN = 10
+
+
+class Entry(NamedTuple):
+    """`x` is None if the candidate was run as the study has it, and `excesses` if it failed."""
+
+    id: int | None
+    value: float
+    excesses: list[float] | None
+    x: object
+
+
+class Sheet:
+    """`decimal` is the decimal mark, if the user has named it."""
+
+    def __init__(self, table: Table, layout: Layout, decimal: str | None = None) -> None:
+        self._table, self._layout, self._decimal = table, layout, decimal
+        self._places = Places.find(table.header, layout)
+        self._marks = self._decimal_marks()
+        self._record = Record.of(layout) if self._places.variables else None
+
+    def entries(self) -> list[Entry]:
+        """One for each row that has a result. An error names every bad row."""
+        entries, errors = [], []
+        for row in self._table.rows:
+            try:
+                if entry := self._entry(row):
+                    entries.append(entry)
+            except ValueError as error:
+                errors.append(f"line {row.line}, {error}" if row.line else str(error))
+        if len(errors) > _ERRORS_SHOWN:
+            errors[_ERRORS_SHOWN:] = [f"and {len(errors) - _ERRORS_SHOWN:,} more"]
+        if errors:
+            raise ValueError("\n  ".join(errors))
+        return entries
+
+    def _decimal_marks(self) -> dict[int, set[str]]:
+        """For each column of numbers: the marks that it uses, or else those that the file does."""
+        places = self._places
+        numeric = [p for name, p in places.variables.items() if name not in self._layout.options]
+        own = {
+            place: marks_in(row.cell(place) for row in self._table.rows)
+            for place in [*numeric, places.value, *places.limits.values()]
+        }
+        usual = "," if self._table.separator == ";" else "."
+        shared = set().union(*own.values()) or {usual}
+        return {place: marks or shared for place, marks in own.items()}
+
+    def _entry(self, row: Row) -> Entry | None:
+        self._check_length(row)
+        cell = row.cell(self._places.value)
+        if not cell or _NOT_YET.fullmatch(cell.casefold().rstrip(".")):
+            return None
+        with _in_column(ID):
+            id_ = _read_id("" if self._places.id is None else row.cell(self._places.id))
+        with _in_column(VALUE):
+            value = self._outcome(row, self._places.value)
+        excesses = []
+        for limit, place in () if math.isnan(value) else self._places.limits.items():
+            with _in_column(limit.label):
+                excesses.append(limit.excess(self._outcome(row, place)))
+        return Entry(id_, value, excesses or None, self._point(row, id_))
+
+    def _check_length(self, row: Row) -> None:
+        """A decimal comma without quotes splits its cell, and shifts those after it."""
+        beyond = row.cells[len(self._table.header) :]
+        after_value = row.cell(self._places.value + 1)
+        may_be_split = self._table.separator == "," and after_value[:1].isdigit()
+        if any(beyond) or (beyond and may_be_split):
+            raise ValueError(
+                f"has {len(row.cells)} cells, and the header {len(self._table.header)}; give each "
+                "column a heading, and put quotes around a number with a decimal comma"
+            )
+
+    def _number(self, row: Row, place: int) -> float | None:
+        return read_number(row.cell(place), self._marks[place], self._decimal)
+
+    def _outcome(self, row: Row, place: int) -> float:
+        if (number := self._number(row, place)) is not None:
+            return number
+        word = row.cell(place).casefold().rstrip(".!")
+        if _FAILURE.fullmatch(word) and not _NO_FAILURE.fullmatch(word):
+            return math.nan
+        raise ValueError(
+            f"expected a number without a unit, or a word such as failed; got {_quoted(row, place)}"
+        )
+
+    def _point(self, row: Row, id_: int | None) -> object:
+        variables = self._layout.variables
+        if id_ is None and len(self._places.variables) < len(variables):
+            raise ValueError(f"{ID}: a point that was not asked needs all its variables")
+        if self._record is None:
+            return None
+        before = {} if id_ is None else dict(zip(variables, _settings_of(id_, self._record)))
+        settings = before.copy()
+        for name, place in self._places.variables.items():
+            with _in_column(name):
+                settings[name] = self._setting(row, place, name, before.get(name))
+        if settings == before:
+            return None
+        point = {name: variable.value(settings[name]) for name, variable in variables.items()}
+        return point if self._layout.study.is_named else list(point.values())
+
+    def _setting(self, row: Row, place: int, name: str, before: float | None) -> float:
+        variable = self._layout.variables[name]
+        if not row.cell(place):
+            raise ValueError("the cell is empty; write the setting that was run")
+        if isinstance(variable, Choice):
+            asked = None if before is None else int(before)
+            return self._layout.options[name].read(row.cell(place), asked)
+        if before is not None and row.cell(place) == str(before):  # whatever marks others use
+            return before
+        if (number := self._number(row, place)) is None:
+            raise ValueError(f"expected a number; got {_quoted(row, place)}")
+        is_same = before is not None and math.isclose(number, before, rel_tol=_SAME_SETTING)
+        if before is not None and is_same and type(variable) is Float:
+            return before
+        return variable.number(number, "the setting")
+
+
+@contextlib.contextmanager
+def _in_column(name: str) -> Iterator[None]:
+    try:
+        yield
+    except ValueError as error:
+        raise ValueError(f"{name}: {error}") from None
+
+
+def _quoted(row: Row, place: int) -> str:
+    return f"{row.cell(place)!r:.80}" if row.cell(place) else "an empty cell"
+
+
+def _read_id(cell: str) -> int | None:
+    if cell.casefold() in _NOT_ASKED:
+        return None
+    if not (whole := re.fullmatch(r"(\d{1,18})([.,]0{1,2})?", cell)):
+        raise ValueError(f"expected the number that ask gave; got {cell!r:.80}")
+    return int(whole[1])
+
+
+def _settings_of(id_: int, record: Record) -> list[float]:
+    row = int(np.searchsorted(record.ids, id_))
+    if id_ not in record.ids[row : row + 1]:
+        raise ValueError(f"{ID}: {id_} was never asked; for a point of your own, leave it empty")
+    return record.settings[row].tolist()
