@@ -86,6 +86,8 @@ def test_a_candidate_that_kills_every_worker_is_one_failure(client, sphere):
     # The cluster drops each worker that dies, as it does by default when they keep dying.
     with dask.config.set({"distributed.deploy.lost-worker-timeout": "10ms"}):
         result = minimize(kills, [0, 0], **options)
+    client.cluster.scale(2)  # no worker may still be starting when the cluster closes
+    client.wait_for_workers(2)
     expected = minimize(lambda x: math.nan if x[0] == fatal else sphere(x), [0, 0], **OPTIONS)
     assert (result.failures, result.history) == (1, expected.history)
 

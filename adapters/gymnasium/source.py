@@ -30,9 +30,8 @@ class GymSource:
         self._identity = env.source if isinstance(env, EnvFactory) else str(env)
         self._copies_by_owner: dict[tuple[int, int], EnvCopies] = {}
         self.makes_copies = isinstance(env, EnvFactory)
-        self.env_id = (
-            self._identity if self.makes_copies and isinstance(self._identity, str) else None
-        )
+        is_named = isinstance(env, EnvFactory) and isinstance(env.source, str)
+        self.env_id = str(self._identity) if is_named else None
         copies = self._copies
         limit = min(filter(None, [wanted, copies.time_limit]), default=None)
         self.max_steps = limit or DEFAULT_MAX_STEPS

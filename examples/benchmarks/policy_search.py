@@ -1,6 +1,7 @@
 """`train` with its defaults, beside the best of Stable-Baselines3's PPO, TRPO and ARS.
 
     OMP_NUM_THREADS=1 python examples/benchmarks/policy_search.py [ENV[=TARGET] ...] [--seeds N]
+        [--no-peers]
 
 Our time includes every check; our steps are given apart for learning and checking. A peer's time
 is its cached median steps (sb3_peers.py), checks excluded, over its step rate in this run. ">"
