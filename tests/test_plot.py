@@ -27,3 +27,10 @@ def test_named_variables_negative_values_and_no_step_size(tmp_path):
 def test_nothing_told_yet():
     with pytest.raises(ValueError, match="nothing to plot"):
         asktell.plot(asktell.CMAES([0.0]))
+
+
+def test_a_study_and_its_path(tmp_path):
+    study = asktell.Study(tmp_path / "lab.db", [1.0], method="random", seed=0)
+    study.tell(study.ask(3), [4, 2, 3])
+    for given in study, tmp_path / "lab.db":
+        assert asktell.plot(given).axes[0].lines[0].get_xydata()[-1].tolist() == [3, 2]

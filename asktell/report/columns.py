@@ -1,11 +1,14 @@
 """A variable's values over a study, as figures and models need them."""
 
+import functools
 from dataclasses import dataclass
 
 import numpy as np
 
 _LEVELS = 1000  # that stand for a whole range
 _FEW = 20  # a variable that took no more values than this is varied over those alone
+_DIGITS, _MOST_DIGITS = 6, 12
+_PENALTY_GAP, _MOST_PENALTIES, _FEWEST_ORDINARY = 1000, 3, 5
 
 
 @dataclass(frozen=True)
@@ -33,9 +36,29 @@ class Column:
 
     def text(self, row: int) -> str:
         number = self.numbers[row]
-        return shown(number) if self.options is None else self.options[int(number)]
+        return shown(number, self.digits) if self.options is None else self.options[int(number)]
+
+    @functools.cached_property
+    def digits(self) -> int:
+        """More than usual where the numbers share their leading digits."""
+        halves = self.numbers[np.isfinite(self.numbers)] / 2
+        if not (len(halves) and np.ptp(halves)):
+            return _DIGITS
+        shared = int(np.log10(np.abs(halves).max() / np.ptp(halves)))
+        return min(_DIGITS + shared, _MOST_DIGITS)
 
 
-def shown(number: float) -> str:
+def without_penalties(values: np.ndarray) -> np.ndarray:
+    """NaN in place of a constant such as 1e30, far beyond all else, that stands for a failure."""
+    levels = np.unique(values[np.isfinite(values)])
+    for sign in (1, -1):
+        rising = np.sort(sign * levels / 2)
+        for kept in range(max(len(rising) - _MOST_PENALTIES, _FEWEST_ORDINARY), len(rising)):
+            if (rising[kept] - rising[kept - 1]) / _PENALTY_GAP > np.ptp(rising[:kept]):
+                return np.where(sign * values / 2 < rising[kept], values, np.nan)
+    return values
+
+
+def shown(number: float, digits: int = _DIGITS) -> str:
     is_whole = abs(number) < 2**53 and number == int(number)
-    return str(int(number)) if is_whole else f"{number:.6g}"
+    return str(int(number)) if is_whole else f"{number:.{digits}g}"

@@ -7,7 +7,7 @@ import numpy as np
 
 from asktell.plotting import LOGARITHMIC_FROM, literal_text, new_figure
 
-from .columns import Column
+from .columns import Column, without_penalties
 from .findings import Findings
 
 if TYPE_CHECKING:
@@ -15,10 +15,9 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 _BLUE, _ORANGE, _GREY, _RED = "#2166ac", "#e08214", "#8c8c8c", "#b00020"
-_MOST_DOTS = 5000  # of one kind, in one figure
+MOST_DOTS = 5000  # of one kind, in one figure
 _MOST_VECTOR_DOTS = 300  # more are drawn as pixels, to keep the page small
 _FARTHEST = 1e100  # Matplotlib's own arithmetic overflows near the largest floats
-_EARLY_RESULTS, _OUTLIER = 100, 20  # times their spread, beyond which the axis does not follow
 _MOST_OPTIONS_NAMED, _LONGEST_OPTION, _LETTERS_ACROSS = 24, 16, 36
 _JITTER = 0.2  # of the room between options
 _GOLDEN_RATIO = (1 + 5**0.5) / 2  # its multiples fill an interval evenly
@@ -32,19 +31,17 @@ class ValueAxis(NamedTuple):
     @classmethod
     def fitting(cls, values: np.ndarray, maximize: bool) -> "ValueAxis":
         """It always reaches the best value, but not a penalty such as 1e30."""
-        values = np.clip(values[np.isfinite(values)], -_FARTHEST, _FARTHEST)
+        values = values[np.isfinite(values)]
         if not len(values):
             return cls(0.0, 1.0, False)
+        best = values.max() if maximize else values.min()
+        values = np.clip(np.nan_to_num(without_penalties(values), nan=best), -_FARTHEST, _FARTHEST)
         low, high = values.min(), values.max()
         positive = np.maximum(values[values > 0], 1 / _FARTHEST)
-        # One value near 0 is no reason for logarithms, unless smaller is better.
-        if not maximize and low >= 0 < len(positive) and high > LOGARITHMIC_FROM * positive.min():
+        nears_zero = low >= 0 and len(positive) and high > LOGARITHMIC_FROM * positive.min()
+        if nears_zero and not maximize:  # logarithms would squeeze the largest values together
             return cls(positive.min(), high, True)
-        lower, upper = np.quantile(values[:_EARLY_RESULTS], [0.2, 0.8], method="nearest")
-        reach = _OUTLIER * max(upper - lower, abs((high if maximize else low) - upper)) or np.inf
-        if maximize:
-            return cls(values[values >= lower - reach].min(), high, False)
-        return cls(low, values[values <= upper + reach].max(), False)
+        return cls(low, high, False)
 
 
 def progress_figure(findings: Findings, axis: ValueAxis) -> "Figure":
@@ -109,7 +106,7 @@ def _draw_results(axes: "Axes", positions: np.ndarray, findings: Findings, axis:
 
     def draw(chosen: np.ndarray, label: str, heights: np.ndarray, **style: Any) -> None:
         rows = np.flatnonzero(chosen)
-        rows = rows[:: len(rows) // _MOST_DOTS + 1]
+        rows = rows[:: len(rows) // MOST_DOTS + 1]
         if len(rows):
             style |= {"markersize": size, "rasterized": len(rows) > _MOST_VECTOR_DOTS}
             axes.plot(positions[rows], heights[rows], linestyle="", label=label, **style)

@@ -43,7 +43,10 @@ class Findings:
             options = list(map(str, kind.options)) if isinstance(kind, Choice) else None
             variables.append(Column(str(name), numbers, options, kind.log))
         point = result.x.values() if layout.study.is_named else np.ravel(result.x).tolist()
-        texts = [shown(item) if isinstance(item, float) else str(item) for item in point]
+        texts = [
+            shown(item, column.digits) if isinstance(item, float) else str(item)
+            for item, column in zip(point, variables)
+        ]
         return cls(
             title=title,
             result=result,
@@ -72,6 +75,15 @@ class Findings:
         """The rows that did not fail: the feasible by their values, then the nearest others."""
         order = np.lexsort([-self.values if self.maximize else self.values, self.excess])
         return order[~np.isnan(self.values[order])]
+
+    def best_points(self, count: int) -> np.ndarray:
+        """The head of the ranking, without repeats of a point."""
+        by_point: dict[tuple[float, ...], int] = {}
+        for row in self.ranking:
+            by_point.setdefault(tuple(column.numbers[row] for column in self.variables), row)
+            if len(by_point) == count:
+                break
+        return np.array(list(by_point.values()), dtype=int)
 
     def best_so_far(self) -> np.ndarray:
         """NaN until a result is feasible."""

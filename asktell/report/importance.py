@@ -13,7 +13,7 @@ from scipy.stats import qmc, rankdata
 
 from asktell.threads import one_thread
 
-from .columns import Column
+from .columns import Column, without_penalties
 from .regression import Regression
 
 FEWEST_RESULTS = 12
@@ -24,9 +24,10 @@ _NEAREST = 0.03  # of a range; closer points would let the model pass its test b
 _FOLDS = 4
 _SAMPLES = 1024  # of each index
 _BINS = 8  # of a variable's range, in screening
-_OUTLIER = 10  # times the distance from the median to a decile
+_OUTLIER = 100  # times the distance from the median to a decile
 _LEAST_FIT, _FIT_BY_LUCK = 0.4, 8.0  # n results of pure noise rarely reach an R^2 of 8 / n
 _MOST_DISAGREEMENT = 0.4  # between the folds' shares
+_NOTABLE_SHARE, _MOST_COLLINEAR = 0.1, 0.9  # the latter is an R^2 on the other variables
 
 
 class Importance(NamedTuple):
@@ -41,7 +42,9 @@ class Importance(NamedTuple):
 @one_thread
 def importance(columns: Sequence[Column], values: np.ndarray) -> Importance | None:
     """None if the results are too few, or too irregular, to tell."""
-    rows = _spaced(np.flatnonzero(np.isfinite(values)), _MOST_NUMBERS // len(columns))
+    rows = _spaced(
+        np.flatnonzero(np.isfinite(without_penalties(values))), _MOST_NUMBERS // len(columns)
+    )
     if len(rows) < FEWEST_RESULTS:
         return None
     points = np.column_stack([column.positions(rows) for column in columns])
@@ -62,7 +65,18 @@ def importance(columns: Sequence[Column], values: np.ndarray) -> Importance | No
     fit = float(1 - np.mean(np.square(errors)) / np.var(values[picked]))
     predicts = fit > max(_LEAST_FIT, _FIT_BY_LUCK / len(picked))
     folds_agree = np.ptp(shares, axis=0).max() < _MOST_DISAGREEMENT
-    return Importance(shares, fit) if predicts and folds_agree else None
+    modelled = np.flatnonzero(shares.any(axis=0))
+    notable = np.flatnonzero(shares.max(axis=0)[modelled] > _NOTABLE_SHARE)
+    are_apart = all(_varied_alone(points[np.ix_(picked, modelled)], i) for i in notable)
+    return Importance(shares, fit) if predicts and folds_agree and are_apart else None
+
+
+def _varied_alone(points: np.ndarray, variable: int) -> bool:
+    """Along a path, variables move together, and nothing shows which of them had the effect."""
+    centred = points - points.mean(axis=0)
+    own, others = centred[:, variable], np.delete(centred, variable, axis=1)
+    unexplained = own - others @ np.linalg.lstsq(others, own)[0]
+    return bool(unexplained @ unexplained > (1 - _MOST_COLLINEAR) * (own @ own))
 
 
 def _spaced(rows: np.ndarray, most: int) -> np.ndarray:
@@ -87,7 +101,7 @@ def _spread_out(points: np.ndarray, is_choice: np.ndarray) -> np.ndarray:
 
 
 def _without_outliers(values: np.ndarray, sample: np.ndarray) -> np.ndarray:
-    """Scaled to about 1. A penalty such as 1e30 would otherwise be all that there is to explain."""
+    """Scaled to about 1. One wild value would otherwise be all that there is to explain."""
     low, median, high = np.quantile(sample / 4, [0.1, 0.5, 0.9])  # a quarter cannot overflow
     reach = max(high - median, median - low) or np.ptp(sample / 4) or 1.0
     with np.errstate(over="ignore"):

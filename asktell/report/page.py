@@ -12,13 +12,14 @@ from asktell.errors import require
 from asktell.pages import image, page, paragraph, table
 
 from .columns import Column, shown
-from .figures import ValueAxis, progress_figure, variable_figure
+from .figures import MOST_DOTS, ValueAxis, progress_figure, variable_figure
 from .findings import Findings
 from .importance import FEWEST_RESULTS, MOST_VARIABLES, Importance, importance
 
 REPORT_MARK = "<!-- the report of a study, written by asktell -->"
 
 _ROWS_SHOWN, _VARIABLES_SHOWN = 10, 24
+_VISIBLE_SHARE = 0.005
 _STYLE = """
 h1 { margin-bottom: 0; overflow-wrap: anywhere; }
 h2 { margin-top: 2.5rem; }
@@ -28,9 +29,8 @@ dl div { background: #f3f5f8; border-radius: .4rem; padding: .5rem 1rem; max-wid
          box-sizing: border-box; overflow-wrap: anywhere; }
 dt { color: #555; font-size: .875rem; }
 dd { margin: 0; font-size: 1.25rem; font-weight: 600; }
-.panels { display: grid; gap: 1rem; grid-template-columns: repeat(auto-fill, minmax(17rem, 1fr)); }
+.panels { display: grid; gap: 1rem; grid-template-columns: repeat(auto-fill, minmax(18rem, 1fr)); }
 .panels img, .progress img { width: 100%; }
-.progress img { min-width: 36rem; }
 figure { margin: 0; }
 figcaption { font-weight: 600; text-align: center; overflow-wrap: anywhere; }
 .shares td:first-child { white-space: normal; overflow-wrap: anywhere; }
@@ -68,10 +68,12 @@ def _sections(findings: Findings) -> list[str]:
     shares = np.zeros(len(findings.variables)) if found is None else found.shares.mean(axis=0)
     by_share = np.argsort(-shares, kind="stable")
     variables = [findings.variables[i] for i in np.sort(by_share[:_VARIABLES_SHOWN])]
+    is_thinned = len(findings.values) > MOST_DOTS
     progress = image(progress_figure(findings, axis), "The value of each result, in order")
     return [
         *_recommendation(findings, variables),
-        f'<h2>Progress</h2><div class="wide progress">{progress}</div>',
+        f'<h2>Progress</h2><div class="progress">{progress}</div>',
+        *[paragraph("The dots are an even sample of the results.")] * is_thinned,
         "<h2>Which variables mattered</h2>",
         *_importance(findings, found, by_share),
         "<h2>The value against each variable</h2>",
@@ -96,9 +98,11 @@ def _overview(findings: Findings) -> list[str]:
     facts.append(("pending", f"{findings.pending:,}"))
     if not math.isnan(result.value):
         error = f" \u00b1 {result.standard_error:.2g}" if result.standard_error else ""
+        digits = Column("value", findings.values).digits
         label = "estimated value" if findings.is_noisy else "best value"
         facts.insert(
-            0, (label + ", not feasible" * (not result.feasible), shown(result.value) + error)
+            0,
+            (label + ", not feasible" * (not result.feasible), shown(result.value, digits) + error),
         )
     if not result.evaluations:
         state = "No result has been told yet."
@@ -127,17 +131,20 @@ def _importance(findings: Findings, found: Importance | None, by_share: np.ndarr
     if found is None:
         return [
             paragraph(
-                f"The results cannot tell yet. It takes at least {FEWEST_RESULTS} that are spread "
-                "out, and enough for a model of them to predict results that it has not seen."
+                f"The results cannot tell yet. It takes at least {FEWEST_RESULTS}, in which the "
+                "variables vary apart from each other, and enough for a model of them to predict "
+                "results that it has not seen."
             )
         ]
     rows = []
-    for variable in by_share[:MOST_VARIABLES]:
+    listed = by_share[: max(np.sum(found.shares.mean(axis=0) >= _VISIBLE_SHARE), _ROWS_SHOWN)]
+    for variable in listed:
         shares = 100 * found.shares[:, variable]
+        ends = dict.fromkeys(f"{share:.0f}%" for share in (shares.min(), shares.max()))
         rows.append(
             f"<tr><td>{escape(findings.variables[variable].name)}</td>"
             f'<td><div class="bar" style="width: {shares.mean():.1f}%"></div></td>'
-            f"<td>{shares.mean():.0f}%</td><td>{shares.min():.0f} to {shares.max():.0f}</td></tr>"
+            f"<td>{shares.mean():.0f}%</td><td>{' to '.join(ends)}</td></tr>"
         )
     header = "<tr><th>variable</th><th></th><th>share</th><th>range</th></tr>"
     text = (
@@ -147,8 +154,10 @@ def _importance(findings: Findings, found: Importance | None, by_share: np.ndarr
         f"range is shown. These predict {found.fit:.0%} of the variance of results that they "
         "had not seen."
     )
+    if len(listed) < len(findings.variables):
+        text += " The variables that are not listed have shares near 0."
     if len(findings.variables) > MOST_VARIABLES:
-        text += f" Each holds only the {MOST_VARIABLES} variables with the clearest effects alone."
+        text += f" A model holds only the {MOST_VARIABLES} variables with the clearest effects."
     return [f'<table class="shares">{header}{"".join(rows)}</table>', paragraph(text)]
 
 
@@ -170,7 +179,7 @@ def _panels(
 
 
 def _best(findings: Findings, variables: list[Column]) -> list[str]:
-    rows = findings.ranking[:_ROWS_SHOWN]
+    rows = findings.best_points(_ROWS_SHOWN)
     if not len(rows):
         return [paragraph("No evaluation has succeeded.")]
     columns = [Column("value", findings.values), *findings.constraints, *variables]

@@ -15,8 +15,15 @@ _FIRST_NOISE = 0.1
 _SPARSITY = 0.1  # an exponential prior on each inverse length, against fitting noise
 
 
+def _matern(squared_distances: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The correlations, and their slopes. A smoother kernel swings wildly beyond a kink."""
+    r = np.sqrt(3 * squared_distances)
+    decay = np.exp(-r)
+    return (1 + r) * decay, -3 / 2 * decay
+
+
 class Regression:
-    """A squared-exponential kernel, fitted by marginal likelihood (Rasmussen and Williams, 5.9).
+    """A Matern 3/2 kernel, fitted by marginal likelihood (Rasmussen and Williams, 5.9).
 
     Points run from 0 to 1, except for choices: any two options are a distance of 1 apart.
     """
@@ -32,30 +39,31 @@ class Regression:
         options = {"maxiter": _MOST_ITERATIONS}
         fitted = minimize(self._cost, start, jac=True, bounds=bounds, options=options).x
         self._weights, (self._signal, noise) = np.split(np.exp(fitted), [count])
-        covariance = self._kernel(self._weights, self._signal) + noise * np.eye(len(points))
+        correlations, _ = _matern(np.tensordot(self._weights, self._squares, 1))
+        covariance = self._signal * correlations + noise * np.eye(len(points))
         self._coefficients = cho_solve(cho_factor(covariance), self._targets)
 
     def predict(self, points: np.ndarray) -> np.ndarray:
-        distances = sum(w * self._squared_steps(points, i) for i, w in enumerate(self._weights))
-        standardized = self._signal * np.exp(-distances) @ self._coefficients
+        distances = np.zeros((len(points), len(self._points)))
+        for variable, weight in enumerate(self._weights):
+            distances += weight * self._squared_steps(points, variable)
+        standardized = self._signal * _matern(distances)[0] @ self._coefficients
         return self._mean + self._scale * standardized
 
     def _squared_steps(self, points: np.ndarray, variable: int) -> np.ndarray:
         steps = points[:, [variable]] - self._points[:, variable]
         return (steps != 0).astype(float) if self._is_choice[variable] else steps**2
 
-    def _kernel(self, weights: np.ndarray, signal: float) -> np.ndarray:
-        return signal * np.exp(-np.tensordot(weights, self._squares, 1))
-
     def _cost(self, logarithms: np.ndarray) -> tuple[float, np.ndarray]:
         """The negative logarithm of the posterior, and its gradient."""
         weights, (signal, noise) = np.split(np.exp(logarithms), [-2])
-        kernel, identity = self._kernel(weights, signal), np.eye(len(self._targets))
+        correlations, slopes = _matern(np.tensordot(weights, self._squares, 1))
+        kernel, identity = signal * correlations, np.eye(len(self._targets))
         factor = cho_factor(kernel + noise * identity)
         inverse = cho_solve(factor, identity)
         coefficients = inverse @ self._targets
         prior = _SPARSITY * np.sqrt(weights)
         cost = self._targets @ coefficients / 2 + np.log(np.diag(factor[0])).sum() + prior.sum()
         by_entry = (inverse - np.outer(coefficients, coefficients)) / 2
-        by_weight = prior / 2 - weights * np.tensordot(self._squares, by_entry * kernel)
+        by_weight = prior / 2 + signal * weights * np.tensordot(self._squares, by_entry * slopes)
         return cost, np.r_[by_weight, np.sum(by_entry * kernel), noise * np.trace(by_entry)]
