@@ -67,7 +67,7 @@ class Result:
 
         They are `candidate` (the id), `value` (NaN for a failure), `constraint0` and so on, and
         the variables: by their names, or as `x0`, `x1` and so on. A huge run keeps the latest
-        evaluations that fit in 2**22 numbers. Variables are left out above 10,000 of them, and
+        evaluations that fit in 2**21 numbers. Variables are left out above 10,000 of them, and
         where the results are episodes.
         """
         return self._trials.columns()

@@ -16,7 +16,7 @@ from .batch import Draw, Span
 Columns = dict[str, Any]
 
 MOST_LOGGED_VARIABLES = 10_000
-_MOST_NUMBERS = 2**22  # 32 MiB
+_MOST_NUMBERS = 2**21  # 16 MiB
 _PARTS_IN_A_BLOCK = 256  # a part's Python objects weigh as much as a hundred numbers
 _BLOCKS_IN_THE_LIMIT = 8  # at least: the log exceeds its limit by two blocks at the most
 _ROWS_WORTH_A_RECIPE = 4  # fewer take less room than the recipe does
