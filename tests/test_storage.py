@@ -29,7 +29,7 @@ def test_files_of_format_1_open_whole_and_go_on(variant):
 @pytest.fixture
 def saved(tmp_path):
     opt = make("cmaes")
-    run(opt, generations=2)
+    run(opt, generations=30)  # so that some arrays are large enough for members of their own
     opt.save(tmp_path / "state")
     return tmp_path / "state"
 

@@ -4,7 +4,6 @@ import math
 
 import numpy as np
 
-from asktell import arrays
 from asktell.arrays import Array
 from asktell.storage import Record, Savable
 
@@ -13,7 +12,7 @@ from .generation import best_of
 from .result import HISTORY_VARIABLES, Progress
 
 _HISTORY_SPACING = 1.02
-_Snapshot = tuple[int, float, float | None, Array]  # evaluations, loss, step size, row
+_LEADING_COLUMNS = 3  # of the history: evaluations, loss and step size, before the variables
 
 
 class Verdict(Savable):
@@ -45,7 +44,7 @@ class Tally(Savable):
         self.improved_at = 0
         self.next_log = 0.0
         self._rank = (math.inf, math.inf, math.inf)
-        self._history: list[_Snapshot] = []
+        self._history = np.empty((0, _LEADING_COLUMNS + min(len(start), HISTORY_VARIABLES)))
 
     @property
     def any_succeeded(self) -> bool:
@@ -73,31 +72,32 @@ class Tally(Savable):
             self.best = Verdict(row, loss, violation, at_row)
 
     def log(self, now: Verdict, step_size: float | None) -> None:
-        self._history.append(self._snapshot(now, step_size))
+        self._history = np.concatenate([self._history, self._snapshot(now, step_size)])
         self.next_log = self.evaluations * _HISTORY_SPACING
 
-    def _snapshot(self, now: Verdict, step_size: float | None) -> _Snapshot:
-        is_short = len(now.row) <= HISTORY_VARIABLES
-        row = now.row if is_short else arrays.copy(now.row[:HISTORY_VARIABLES])
-        return self.evaluations, now.loss, step_size, row
+    def _snapshot(self, now: Verdict, step_size: float | None) -> np.ndarray:
+        leading = [self.evaluations, now.loss, math.nan if step_size is None else step_size]
+        return np.array([leading + now.row[:HISTORY_VARIABLES].tolist()])
 
-    def _unlogged(self, now: Verdict, step_size: float | None) -> list[_Snapshot]:
-        logged_at = self._history[-1][0] if self._history else 0
-        return [self._snapshot(now, step_size)] if logged_at < self.evaluations else []
+    def _unlogged(self, now: Verdict, step_size: float | None) -> np.ndarray:
+        logged_at = self._history[-1, 0] if len(self._history) else 0
+        return self._snapshot(now, step_size) if logged_at < self.evaluations else self._history[:0]
 
     def progress(self, now: Verdict, step_size: float | None, sign: float) -> list[Progress]:
         """The history up to `now`. Callbacks ask often, so old entries are converted once."""
 
-        def shown(snapshots: list[_Snapshot]) -> list[Progress]:
-            return [Progress(n, sign * loss, s, tuple(x.tolist())) for n, loss, s, x in snapshots]
+        def shown(snapshots: np.ndarray) -> list[Progress]:
+            return [
+                Progress(int(n), sign * loss, None if math.isnan(size) else size, tuple(x))
+                for n, loss, size, *x in snapshots.tolist()
+            ]
 
         self._shown = self._shown or []
         self._shown += shown(self._history[len(self._shown) :])
         return self._shown + shown(self._unlogged(now, step_size))
 
     def to_record(self, now: Verdict, step_size: float | None) -> Record:
-        snapshots = self._history + self._unlogged(now, step_size)
-        history = [[n, loss, size, row.tolist()] for n, loss, size, row in snapshots]
+        history = np.concatenate([self._history, self._unlogged(now, step_size)])
         counts = {"evaluations": self.evaluations, "failures": self.failures}
         best = {"best": self.best.to_record(), "improved_at": self.improved_at}
         return {**counts, **best, "history": history}
@@ -107,5 +107,5 @@ class Tally(Savable):
         self.best, self.improved_at = Verdict(**record["best"]), record["improved_at"]
         if self.any_succeeded:
             self._rank = (self.best.violation, self.best.loss, -1)
-        self._history = [(n, loss, size, np.array(x)) for n, loss, size, x in record["history"]]
+        self._history = np.array(record["history"], float).reshape(-1, self._history.shape[1])
         self.next_log = self.evaluations + 1

@@ -1,6 +1,7 @@
 """Objects as JSON and back. What JSON lacks is an object with a key that starts with `$`."""
 
-from typing import Any
+import base64
+from typing import Any, Literal
 
 import numpy as np
 
@@ -16,6 +17,8 @@ from .savable import (
     require_class,
     saved_name,
 )
+
+_LARGEST_INLINE = 2048  # bytes; a member of the zip takes longer to open than these to decode
 
 
 class Encoder:
@@ -51,6 +54,10 @@ class Encoder:
         return {"$id": number, **self._encode_shareable(thing)}
 
     def _encode_shareable(self, thing: Any) -> dict[str, Any]:
+        if isinstance(thing, np.ndarray) and _is_small(thing):
+            order: Literal["C", "F"] = "F" if np.isfortran(thing) else "C"  # BLAS rounds by it
+            layout = {"dtype": thing.dtype.str, "shape": list(thing.shape), "order": order}
+            return {"$numbers": base64.b64encode(thing.tobytes(order)).decode(), **layout}
         if isinstance(thing, np.ndarray):
             return {"$array": self._arrays.add(thing)}
         if is_tensor(thing):
@@ -71,6 +78,10 @@ class Encoder:
             f"cannot save {thing!r}: files hold only numbers, strings, arrays and asktell's own "
             "objects, so that loading one never runs code"
         )
+
+
+def _is_small(array: np.ndarray) -> bool:
+    return array.nbytes <= _LARGEST_INLINE and array.dtype.kind in "fiub"
 
 
 class Decoder:
@@ -100,6 +111,9 @@ class Decoder:
                 return dict(self.decode(pairs))
             case {"$bytes": text}:
                 return bytearray.fromhex(text)
+            case {"$numbers": text, "dtype": dtype, "shape": shape, "order": order}:
+                flat = np.frombuffer(base64.b64decode(text), dtype).copy()
+                return flat.reshape(shape, order=order)
             case {"$array": number}:
                 return self._arrays.array(number)
             case {"$tensor": number, "dtype": dtype, "shape": shape, "device": device}:

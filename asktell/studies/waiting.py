@@ -22,14 +22,14 @@ def _count_workers(n: int, out: int) -> int:
     return n if n > 1 else out + 1
 
 
-def _lost_among(
-    out: Sequence[PendingRow], file: Transaction, n: int, lost_after: float | None
-) -> list[int]:
+def _lost_among(out: Sequence[PendingRow], file: Transaction, state: State) -> list[int]:
     if not out:
         return []
+    own = state.settings[STUDY]
+    lost_after, at_once = own.get("lost_after"), len(out) + own.get("batch", 1)
     overtaken = 0
     if lost_after is None:
-        overtaken = file.overtaken_below(_ROUNDS_UNTIL_LOST * (len(out) + n))
+        overtaken = file.overtaken_below(_ROUNDS_UNTIL_LOST * at_once)
         slowest = file.longest_seconds(_SLOWEST_OF)
         if slowest is None:
             return []
@@ -49,7 +49,7 @@ def remaining(file: Transaction, state: State) -> float:
     if not state.is_study:
         return state.search.opt.remaining
     out = file.pending(with_lost=False)
-    lost = _lost_among(out, file, 1, state.settings[STUDY].get("lost_after"))
+    lost = _lost_among(out, file, state)
     opt = state.search.opt
     return max((opt.budget or math.inf) - opt.evaluations - len(out) + len(lost), 0)
 
@@ -58,7 +58,7 @@ def ask(file: Transaction, state: State, n: int | None) -> Batch:
     own = state.settings[STUDY]
     state.catch_up(file)
     out = file.pending(with_lost=False)
-    if lost := _lost_among(out, file, n or 1, own.get("lost_after")):
+    if lost := _lost_among(out, file, state):
         give_up(file, state, lost)
     waited_for = len(out) - len(lost)
     if not state.search.opt.remaining:
@@ -71,8 +71,8 @@ def ask(file: Transaction, state: State, n: int | None) -> Batch:
         search.stop_waiting_for(search.stragglers(_STRAGGLING_SHARE))
     batch = search.ask(n, workers)
     file.hand_out(as_pending(batch))
-    if "began" not in own:
-        own["began"] = time.time()
+    if batch and own.get("batch") != len(batch):
+        own |= {"began": own.get("began", time.time()), "batch": len(batch)}
         file.set_settings(state.settings)
     return batch
 

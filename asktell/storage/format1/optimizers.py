@@ -122,7 +122,7 @@ def _history(tally: Saved, now: Fields, learned: Learned) -> list[list[Any]]:
     rows = [row for row in tally["history"] if row[0] < evaluations]
     if evaluations:
         rows.append((evaluations, now["loss"], learned.step_size, now["row"][:_HISTORY_VARIABLES]))
-    return [[*row[:3], row[3].tolist()] for row in rows]
+    return [[*row[:3], *row[3].tolist()] for row in rows]
 
 
 def _ending(opt: Saved, now: Fields) -> str | None:
