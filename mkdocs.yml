@@ -37,7 +37,7 @@ nav:
   - tutorial.md
   - choosing.md
   - Optimizing: [minimize.md, protocol.md, problems.md, command-line.md, programs.md]
-  - Long runs: [parallel.md, checkpoints.md, large.md]
+  - Long runs: [parallel.md, checkpoints.md, studies.md, large.md]
   - Methods:
       - auto.md
       - cmaes.md

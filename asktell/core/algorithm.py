@@ -122,9 +122,8 @@ class Algorithm(Savable):
         self.budget = budget
 
     def set_workers(self, workers: int) -> None:
-        """So many evaluate at once from now on. It matters to those that take `workers`."""
-        if "workers" in vars(self):
-            self.workers = workers
+        """So many evaluate at once from now on. Only methods that take `workers` are told."""
+        self.workers = workers
 
     def allows_repeats(self) -> bool:
         """Whether evaluations may be spent on testing for noise."""

@@ -162,7 +162,7 @@ class Optimizer(Recordable):
         ledger, room = books.ledger, books.room(n)
         if not room:
             return Batch(ledger.origin, ())
-        check = books.check_to_make(algorithm, None if books.open else books.last_size)
+        check = books.check_to_make(algorithm)
         entry = check or books.open or self.__open_next()
         wanted = entry.size - entry.asked
         if n is None and 1 < room <= wanted and not check and books.verifier.cuts_batch(algorithm):

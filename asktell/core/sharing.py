@@ -10,7 +10,8 @@ import numpy as np
 
 from asktell import arrays
 from asktell.arrays import Array
-from asktell.storage import make_generator
+from asktell.signatures import parameters_of
+from asktell.storage import is_ours, make_generator
 
 from .batch import Batch, Draw, Origin, Span
 from .generation import Generation, Recipe
@@ -61,6 +62,11 @@ class SharedSearch:
         return self._books.limits.elapsed
 
     @property
+    def options_taken(self) -> Collection[str]:
+        """A user's subclass may have options of the same names, with meanings of its own."""
+        return parameters_of(type(self.opt)) if is_ours(type(self.opt)) else ()
+
+    @property
     def popsize(self) -> int | None:
         return self._algorithm.summary().popsize
 
@@ -83,7 +89,10 @@ class SharedSearch:
     def ask(self, n: int | None, workers: int | None) -> Batch:
         """`n` candidates unless the budget is too small; by default, at least one."""
         books, algorithm = self._books, self._algorithm
-        if workers is not None:
+        if workers is not None and "workers" in self.options_taken:
+            if n == 1 and books.remaining:  # nobody waits for a test, so it need not fill a round
+                algorithm.set_workers(1)
+                books.check_to_make(algorithm)
             algorithm.set_workers(workers)
         wanted = int(min(1 if n is None else n, books.remaining))
         spans = list(self.opt.ask(n).runs)

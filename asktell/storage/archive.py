@@ -41,7 +41,7 @@ def load(path: str | os.PathLike[str], expected: type[T]) -> T:
     source = Path(path).expanduser()
     if _is_database(source):
         raise SavedFileError(
-            f"{path} is a database; to go on from a checkpoint, repeat the call that made it"
+            f"{path} is a database; open it with asktell.Study, or repeat the call that made it"
         )
     with source.open("rb") as file:
         return read(file, expected, name=str(path))

@@ -36,7 +36,11 @@ class StudyFile:
 
     @property
     def is_empty(self) -> bool:
-        return not (self.path.exists() and self.path.stat().st_size)
+        """Also true if its maker was killed before the first commit."""
+        if not self.path.exists():
+            return True
+        with database.reading(self.path, self.name, _BUSY_SECONDS) as db:
+            return database.format_version(db, self.path, self.name) is None
 
     @contextlib.contextmanager
     def reading(self) -> Iterator["Transaction"]:
@@ -109,10 +113,10 @@ class Transaction:
         staged = staged_rows(self._db)
         (withdrawn,) = self._one("SELECT count(*) FROM history WHERE candidate IS NULL")
         wanted = database.history_length(self._db) + len(staged) - withdrawn - after
-        if wanted < 0:
+        clause = "WHERE +candidate IS NOT NULL ORDER BY rowid DESC LIMIT ?"  # + avoids the index
+        rows = self._select(clause, max(wanted, 0))[::-1] + staged
+        if not 0 <= wanted <= len(rows):
             raise database.edited(self.name, "rows of its history are missing")
-        latest = self._select("WHERE +candidate IS NOT NULL ORDER BY rowid DESC LIMIT ?", wanted)
-        rows = latest[::-1] + staged
         return rows[len(rows) - wanted :]
 
     def row_of(self, candidate: int) -> Row | None:

@@ -8,10 +8,12 @@ from asktell import methods
 from asktell.core.optimizer import Optimizer
 from asktell.core.trials import MOST_LOGGED_VARIABLES
 from asktell.running.journal import STUDY
+from asktell.spaces.named import start_and_bounds
 from asktell.storage.checkpoint import OtherSettings, changed_setting
 from asktell.storage.fingerprint import defaults_of, describe
 
-MAY_CHANGE = ("budget", "max_time", "workers")
+_NOT_SAVED = ("budget", "workers")  # as in a checkpoint: the optimizer holds them
+_MAY_CHANGE = (*_NOT_SAVED, "max_time")
 
 
 def create(
@@ -21,8 +23,9 @@ def create(
     kind = methods.method_class(method)
     if kind.learns_from_episodes:
         raise ValueError(f"a study takes numbers, and {kind.__name__} learns from episodes")
+    x0 = start_and_bounds(x0, options.get("bounds"))[0]
     given = {**options, "method": kind, "x0": x0, "pass_seed": False, STUDY: {}}
-    settings = {name: describe(item) for name, item in given.items() if name != "budget"}
+    settings = {name: describe(item) for name, item in given.items() if name not in _NOT_SAVED}
     # A generator stays as it was described, so that the same call opens the study again.
     opt = kind(x0, **{**options, "seed": copy.deepcopy(options.get("seed"))})
     check_size(opt)
@@ -41,7 +44,7 @@ def check_same(
     differences = [
         difference
         for setting in given
-        if setting not in MAY_CHANGE
+        if setting not in _MAY_CHANGE
         if (difference := changed_setting(setting, saved, given, defaults_of(kind)))
     ]
     if differences:

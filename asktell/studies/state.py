@@ -16,8 +16,6 @@ from asktell.core.trials import Columns, Table
 from asktell.running.journal import STUDY
 from asktell.running.replay import tell_logged_rows
 from asktell.running.rows import HistoryRow, as_table, checked_rows, logged_points, read_rows
-from asktell.signatures import parameters_of
-from asktell.storage import is_ours
 from asktell.storage.database import edited
 from asktell.storage.study_file import PendingRow, Transaction
 
@@ -137,8 +135,7 @@ class State:
 
     def begin_for(self, file: Transaction, workers: int) -> None:
         """Before the first candidate: make the method's batches suit so many workers."""
-        opt = self.search.opt
-        takes = parameters_of(type(opt)) if is_ours(type(opt)) else {}
+        takes = self.search.options_taken
         may_grow = "popsize" in takes and self.settings.get("popsize") is None
         if "workers" in takes:
             self.begin_again(file, workers=workers)

@@ -4,7 +4,7 @@ import contextlib
 import dataclasses
 import os
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, ValuesView
 from typing import Any
 
 from asktell import methods
@@ -70,6 +70,8 @@ class Study:
         self._kept = threading.local()  # the state after this thread's last call
         if lost_after is not None:
             lost_after = check_positive("lost_after", lost_after)
+        if isinstance(options.get("bounds"), Iterator | ValuesView):  # they are read twice
+            options["bounds"] = list(options["bounds"])
         if x0 is not None or options.get("bounds") is not None:
             self._create_if_absent(method, x0, options)
         given = {**options, **({} if x0 is None else {"x0": x0})}
