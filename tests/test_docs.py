@@ -3,6 +3,7 @@
 import doctest
 import importlib
 import inspect
+import os
 import re
 import subprocess
 import sys
@@ -16,11 +17,18 @@ ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 EXTRAS = "nevergrad|cma|cocoex|matplotlib|dask|distributed|optuna|sklearn|torch|imageio|pygame"
 NEVER_CONSTRUCTED = ("Batch", "BudgetExhausted", "Comparison", "Agent", "Score")
-COMMAND = "import shlex, subprocess, sys; subprocess.run([sys.executable, '-m', *shlex.split({!r})], check=True)"  # noqa: E501
+COMMAND = "import subprocess; subprocess.run(['bash', '-ec', {!r}], check=True)"
+ACTIVATED = {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
 
 
 def run_script(script, folder):
-    done = subprocess.run([sys.executable, script], cwd=folder, capture_output=True, text=True)
+    done = subprocess.run(
+        [sys.executable, script],
+        cwd=folder,
+        env=os.environ | ACTIVATED,
+        capture_output=True,
+        text=True,
+    )
     missing = re.search(f"(?:No module named '|this needs )({EXTRAS})", done.stderr)
     if done.returncode and missing:
         pytest.skip(f"needs {missing[1]}")
@@ -31,12 +39,14 @@ def run_script(script, folder):
 def test_snippets_run_and_links_lead_somewhere(page, tmp_path):
     text, steps = page.read_text(encoding="utf-8"), []
     for language, block in re.findall(r"^```(\w*)\n(.*?)^```", text, re.MULTILINE | re.DOTALL):
-        if language == "python" and block.startswith("# file: "):
-            (tmp_path / block.split()[2]).write_text(block, encoding="utf-8")
+        if named := re.match(r"(?:#!.*\n)?# file: (\S+)", block):
+            (tmp_path / named[1]).write_text(block, encoding="utf-8")
         elif language == "python":
             steps.append(block)
         elif language == "console":
-            commands = re.findall(r"^\$ (asktell .*)", block.replace("\\\n", " "), re.MULTILINE)
+            commands = re.findall(
+                r"^\$ ((?:asktell|bash) .*)", block.replace("\\\n", " "), re.MULTILINE
+            )
             steps += [COMMAND.format(command) for command in commands]
     for link in re.findall(r"\]\((?!http)([^)#]+)", text):
         assert (page.parent / link).exists(), link

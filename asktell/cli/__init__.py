@@ -6,6 +6,7 @@ import importlib
 import io
 import json
 import math
+import os
 import sys
 import traceback
 from collections.abc import Sequence
@@ -43,10 +44,18 @@ def main(argv: Sequence[str] | None = None) -> int:
             _print_users_traceback(error.__cause__ or error)
         print(f"asktell {args.command}: error: {error}", file=sys.stderr)
         return 1
-    if isinstance(sys.stdout, io.TextIOWrapper):  # the work is done, whatever the locale can show
-        sys.stdout.reconfigure(errors="backslashreplace")
-    print(json.dumps(_plain(outcome.data)) if args.json else outcome.summary)
+    _print_outcome(json.dumps(_plain(outcome.data)) if args.json else outcome.summary)
     return int(outcome.status)
+
+
+def _print_outcome(text: str) -> None:
+    """The work is done, whatever the locale can show and however much a pipe wants."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    try:
+        print(text, flush=True)
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # Python flushes at exit
 
 
 def _print_users_traceback(error: BaseException) -> None:

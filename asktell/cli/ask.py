@@ -3,6 +3,8 @@
 import argparse
 import sys
 
+from asktell.errors import BudgetExhausted
+
 from .common import Outcome, count
 from .studies import open_study, print_as_utf8
 
@@ -26,7 +28,10 @@ def run(args: argparse.Namespace) -> Outcome:
         study.budget = args.budget
     if args.abandon:
         study.abandon(args.abandon)
-    batch = study.pending if args.pending else study.ask(args.n)
+    try:
+        batch = study.pending if args.pending else study.ask(args.n)
+    except BudgetExhausted as error:
+        raise BudgetExhausted(f"{error} with --budget") from None
     stop_reason = study.stop_reason
     if stop_reason and not args.quiet:
         print(f"asktell ask: the study may end here: {stop_reason}", file=sys.stderr)

@@ -32,6 +32,8 @@ def run(args: argparse.Namespace) -> Outcome:
     layout = open_study(args.file)
     result, pending = layout.study.result, layout.study.pending.ids
     summary, data, _ = outcome_of(result, result.stop_reason, layout.limits)
+    if not result.evaluations:
+        summary = "evaluations  0"
     summary += f"\npending      {len(pending):,}"
     data["pending"] = pending
     if args.report is not None:
