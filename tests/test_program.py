@@ -126,6 +126,15 @@ def test_files_are_found_from_where_the_command_was_written(home, monkeypatch):
     assert not (home / "asktell-runs").exists()
 
 
+def test_an_output_left_behind_is_not_shared_in_silence(home):
+    program = Program(["sh", "-c", "echo $0 > $1; cat $1", "{a}", "out.txt"])
+    assert program({"a": 1}) == 1 and not (home / "out.txt").exists()
+    (home / "out.txt").touch()
+    os.utime(home / "out.txt", (0, 0))
+    with pytest.raises(ProgramError, match=r"changed out\.txt"):
+        program({"a": 1})
+
+
 def test_a_template_changes_only_at_its_placeholders(home):
     (home / "in.json.template").write_bytes(b'\xb5 {"a": {"b": {x0}}} {other}\r\n{x1:.2e} {x}')
     (home / "in.json").write_text("stale 1")

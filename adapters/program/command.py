@@ -46,6 +46,16 @@ class Command:
         filled = [part for word in self._arguments for part in fill_word(word, values)]
         return [self._program, *filled]
 
+    def shared_files(self) -> dict[str, int]:
+        """The files that are named relative to where the command was written, with their times."""
+        paths = {path: self._home / path for path in map(_path_in, self.typed[1:])}
+        return {
+            path: file.stat().st_mtime_ns
+            for path, file in paths.items()
+            if os.path.isfile(file) and not (os.path.isabs(path) or path.startswith(os.pardir))
+            if Path(path).parts[0] not in self._own_files
+        }
+
     def link_files(self, words: Sequence[str], folder: Path) -> None:
         """A bare word or a choice may name a file, or not. With a link, it can stay as it is."""
         for word in words[1:]:

@@ -121,8 +121,10 @@ class Program:
         self.check(x, seed)
         variables = placeholders.values_of(x)
         folder = self._new_folder()
+        shared = self._command.shared_files()
         try:
             self._run(({} if seed is None else {"seed": seed}) | variables, folder)
+            self._check_unchanged(shared)
             value, by_label = self._read(folder / self._output)
         except ProgramError as error:
             said = output.last_line(folder / _STDERR) or output.last_line(folder / _STDOUT)
@@ -203,6 +205,14 @@ class Program:
             raise ProgramError(f"was ended by a signal ({signal.strsignal(-status)})")
         if status:
             raise ProgramError(f"ended with status {status}")
+
+    def _check_unchanged(self, shared: dict[str, int]) -> None:
+        """An output file that a trial by hand left behind passes for an input."""
+        for path, _ in shared.items() - self._command.shared_files().items():
+            raise ProgramError(
+                f"changed {path}, which all evaluations share; remove it or name it in files= "
+                "(--files), so that each has its own"
+            )
 
     def _read(self, file: Path) -> tuple[float, dict[str, float]]:
         """The value, and the number after each constraint's label."""
