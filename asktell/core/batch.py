@@ -77,11 +77,6 @@ class Draw(Savable):
         moved.held, moved.offset, moved.is_recipe = row[None], position, False
         return moved
 
-    def without_rows(self) -> "Draw":
-        bare = copy.copy(self)
-        bare.held = None
-        return bare
-
     def trimmed(self, start: int, stop: int) -> "Draw":
         """A copy that is cheap to send: it holds only these candidates."""
         if self.is_recipe:
@@ -179,9 +174,10 @@ class Batch(Sequence[Any]):
             first, last = first - (stop - start), last - (stop - start)
 
     def _rows(self) -> Array:
+        if len(self.runs) == 1:
+            draw, start, stop = self.runs[0]
+            return draw.rows(start, stop)
         parts = [draw.rows(start, stop) for draw, start, stop in self.runs]
-        if len(parts) == 1:
-            return parts[0]
         space = self.origin.space
         return arrays.namespace(space.start).concat(parts or [space.rows(space.start[None])[:0]])
 

@@ -111,9 +111,10 @@ class Books(Savable):
             part = slice(end, end := end + stop - start)
             entry = entries[draw.number]
             table = None if constraints is None else constraints[part]
-            entry.fill(start, stop, losses[part], table, episodes and episodes[part])
-            self.tally.add(draw, start, entry.losses[start:stop], table)
-            self.trials.add(draw, start, entry.losses[start:stop], table)
+            booked = losses[part]
+            entry.fill(start, stop, booked, table, episodes and episodes[part])
+            self.tally.add(draw, start, booked, table)
+            self.trials.add(draw, start, booked, table)
             self.verifier.see_results(entry, start, stop)
             if not entry.missing:
                 del entries[draw.number]

@@ -47,7 +47,7 @@ class Generation(Savable):
 
     @property
     def all_failed(self) -> bool:
-        return math.isnan(self.losses[0]) and bool(np.isnan(self.losses).all())
+        return math.isnan(self.losses.item(0)) and bool(np.isnan(self.losses).all())
 
     def part(self, start: int, stop: int) -> "Generation":
         constraints = None if self.constraints is None else self.constraints[start:stop]

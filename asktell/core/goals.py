@@ -43,7 +43,7 @@ class ScalarGoal(Savable):
         is_usual = episodes is None and self.takes_episodes is False
         if not (is_usual and count == self.constraint_count):
             self._settle_kind(values, episodes, count, algorithm)
-        return np.negative(values, dtype=float) if self.maximize else values, constraints, episodes
+        return -values if self.maximize else values, constraints, episodes
 
     def _settle_kind(
         self, values: np.ndarray, episodes: Episodes | None, count: int, algorithm: Algorithm

@@ -38,7 +38,7 @@ def read_results(results: Any, batch: Sequence[Any]) -> tuple[np.ndarray, Episod
     if type(results) is not np.ndarray:
         results = _as_sequence(results)
     if type(results) is np.ndarray and results.dtype.kind in "fiub" and results.size == count:
-        return results.ravel(), None
+        return results.astype(float, copy=False).ravel(), None
     results = np.atleast_1d(results) if type(results) is np.ndarray else results
     if len(results) != count:
         raise ValueError(f"expected {count} results, one for each candidate; got {len(results)}")

@@ -1,6 +1,7 @@
 """Counts, the best candidate seen, and a history that grows with the logarithm of the run."""
 
 import math
+import struct
 
 import numpy as np
 
@@ -12,6 +13,7 @@ from .generation import best_of
 from .result import HISTORY_VARIABLES, Progress
 
 _HISTORY_SPACING = 1.02
+_DOUBLE = np.dtype("<f8")
 _LEADING_COLUMNS = 3  # of the history: evaluations, loss and step size, before the variables
 
 
@@ -44,7 +46,8 @@ class Tally(Savable):
         self.improved_at = 0
         self.next_log = 0.0
         self._rank = (math.inf, math.inf, math.inf)
-        self._history = np.empty((0, _LEADING_COLUMNS + min(len(start), HISTORY_VARIABLES)))
+        self._width = _LEADING_COLUMNS + min(len(start), HISTORY_VARIABLES)
+        self._history = bytearray()  # doubles: quick to add to, to save and to load
 
     @property
     def any_succeeded(self) -> bool:
@@ -72,16 +75,25 @@ class Tally(Savable):
             self.best = Verdict(row, loss, violation, at_row)
 
     def log(self, now: Verdict, step_size: float | None) -> None:
-        self._history = np.concatenate([self._history, self._snapshot(now, step_size)])
+        self._history += self._snapshot(now, step_size)
         self.next_log = self.evaluations * _HISTORY_SPACING
 
-    def _snapshot(self, now: Verdict, step_size: float | None) -> np.ndarray:
-        leading = [self.evaluations, now.loss, math.nan if step_size is None else step_size]
-        return np.array([leading + now.row[:HISTORY_VARIABLES].tolist()])
+    def _snapshot(self, now: Verdict, step_size: float | None) -> bytes:
+        size = math.nan if step_size is None else step_size
+        row = now.row[:HISTORY_VARIABLES].tolist()
+        return struct.pack(f"<{self._width}d", self.evaluations, now.loss, size, *row)
+
+    def _as_rows(self, snapshots: bytes | bytearray) -> np.ndarray:
+        return np.frombuffer(bytes(snapshots), _DOUBLE).reshape(-1, self._width)
+
+    def _logged(self, after: int = 0) -> np.ndarray:
+        return self._as_rows(self._history[after * self._width * _DOUBLE.itemsize :])
 
     def _unlogged(self, now: Verdict, step_size: float | None) -> np.ndarray:
-        logged_at = self._history[-1, 0] if len(self._history) else 0
-        return self._snapshot(now, step_size) if logged_at < self.evaluations else self._history[:0]
+        logged_at = self._logged(-1)[:, 0].max(initial=0)
+        return self._as_rows(
+            self._snapshot(now, step_size) if logged_at < self.evaluations else b""
+        )
 
     def progress(self, now: Verdict, step_size: float | None, sign: float) -> list[Progress]:
         """The history up to `now`. Callbacks ask often, so old entries are converted once."""
@@ -93,11 +105,11 @@ class Tally(Savable):
             ]
 
         self._shown = self._shown or []
-        self._shown += shown(self._history[len(self._shown) :])
+        self._shown += shown(self._logged(len(self._shown)))
         return self._shown + shown(self._unlogged(now, step_size))
 
     def to_record(self, now: Verdict, step_size: float | None) -> Record:
-        history = np.concatenate([self._history, self._unlogged(now, step_size)])
+        history = np.concatenate([self._logged(), self._unlogged(now, step_size)])
         counts = {"evaluations": self.evaluations, "failures": self.failures}
         best = {"best": self.best.to_record(), "improved_at": self.improved_at}
         return {**counts, **best, "history": history}
@@ -107,5 +119,5 @@ class Tally(Savable):
         self.best, self.improved_at = Verdict(**record["best"]), record["improved_at"]
         if self.any_succeeded:
             self._rank = (self.best.violation, self.best.loss, -1)
-        self._history = np.array(record["history"], float).reshape(-1, self._history.shape[1])
+        self._history = bytearray(np.array(record["history"], _DOUBLE).tobytes())
         self.next_log = self.evaluations + 1

@@ -1,6 +1,7 @@
 """Every evaluation of a run, up to a limit on their memory."""
 
 import contextlib
+import itertools
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -17,11 +18,9 @@ Columns = dict[str, Any]
 
 MOST_LOGGED_VARIABLES = 10_000
 _MOST_NUMBERS = 2**21  # 16 MiB
-_PARTS_IN_A_BLOCK = 256  # a part's Python objects weigh as much as a hundred numbers
-_BLOCKS_IN_THE_LIMIT = 8  # at least: the log exceeds its limit by two blocks at the most
+_BLOCKS_IN_THE_LIMIT = 8  # at least: the log drops whole blocks, so it holds one or two more
+_FIRST_BLOCK, _BLOCK_GROWTH = 64, 8  # rows
 _ROWS_WORTH_A_RECIPE = 4  # fewer take less room than the recipe does
-
-_Part = tuple[Draw, int, np.ndarray, np.ndarray | None]  # from a position: losses, constraints
 
 
 class Table(NamedTuple):
@@ -55,30 +54,43 @@ def constraint_name(index: int) -> str:
 
 
 class TrialBlock(Savable):
-    """A table whose rows, if there are `recipes`, are computed only when they are read."""
+    """A table that is filled from the top. What has been written never changes."""
 
-    def __init__(self, table: Table, recipes: Sequence[Span] = ()) -> None:
-        self._arrays, self.recipes = list(table), recipes
-        self.size = len(table.ids)
+    def __init__(self, table: Table, size: int) -> None:
+        self.ids, self.losses, self.constraints, self.rows = table
+        self.size, self.capacity = size, len(table.ids)
+        self.jumps: list[tuple[int, int]] = []  # from each position on, ids count up from one id
+        self.recipes: list[tuple[int, Span]] = []  # by position, rows to compute when they are read
 
-    def whole(self) -> Table:
-        table = Table(*self._arrays)
-        return table._replace(rows=_rows_of(self.recipes)) if self.recipes else table
+    @classmethod
+    def blank(cls, capacity: int, constraint_count: int, width: int) -> "TrialBlock":
+        constraints = np.full((capacity, constraint_count), np.nan)
+        ids, losses = np.empty(capacity, np.int64), np.empty(capacity)
+        return cls(Table(ids, losses, constraints, np.empty((capacity, width))), 0)
+
+    def first(self, size: int) -> Table:
+        table = Table(self.ids, self.losses, self.constraints, self.rows).select(np.arange(size))
+        jumps = [jump for jump in self.jumps if jump[0] < size]
+        for (position, id_), (end, _) in itertools.pairwise([*jumps, (size, 0)]):
+            table.ids[position:end] = np.arange(id_, id_ + end - position)
+        for position, (draw, start, stop) in self.recipes:
+            if position < size:
+                rows = arrays.to_numpy(draw.rows(start, stop))
+                table.rows[position : position + len(rows)] = rows
+        return table
 
 
 class Trials:
     """The evaluations up to one moment. It costs nothing until they are read."""
 
-    def __init__(
-        self, space: Space, sign: float, blocks: list[TrialBlock], parts: list[_Part], most: int
-    ) -> None:
-        self._space, self._sign = space, sign
-        self._blocks, self._parts, self._most = blocks, parts, most
+    def __init__(self, space: Space, sign: float, blocks: list[TrialBlock], most: int) -> None:
+        self._space, self._sign, self._most = space, sign, most
+        self._blocks = [(block, block.size) for block in blocks]
         self._columns: Columns | None = None
 
     @classmethod
     def of(cls, table: Table, space: Space, sign: float) -> "Trials":
-        return cls(space, sign, [TrialBlock(table)], [], len(table.ids))
+        return cls(space, sign, [TrialBlock(table, len(table.ids))], len(table.ids))
 
     def columns(self) -> Columns:
         if self._columns is None:
@@ -86,8 +98,11 @@ class Trials:
         return self._columns
 
     def _table(self) -> Table:
-        table = _joined([*self._blocks, _packed(self._parts)], self._most)
+        table = _joined([block.first(size) for block, size in self._blocks], self._most)
         return table.select(table.ids.argsort(kind="stable"))
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return Trials.of, (self._table(), self._space, self._sign)
 
     def __eq__(self, other: object) -> bool:
         """So that the fields of two results can be compared one by one."""
@@ -98,18 +113,21 @@ class Trials:
 
 
 class TrialLog(Savable):
-    """Keeps the `most` latest evaluations. Adding a generation to it only takes a reference."""
+    """Keeps the `most` latest evaluations, at the cost of two copies for each generation."""
 
     def __init__(self, space: Space) -> None:
         self._space = space
         self._width = space.size if space.size <= MOST_LOGGED_VARIABLES else 0
+        self._constraint_count = 0
         self.clear()
 
+    @property
+    def most(self) -> int:
+        return max(_MOST_NUMBERS // (self._width + self._constraint_count + 2), 1)
+
     def clear(self) -> None:
-        self._blocks: list[TrialBlock] = []
-        self._parts: list[_Part] = []
-        self._rows_in_parts = 0
-        self._set_limit(0)
+        self._blocks = [TrialBlock(_NOTHING, 0)]
+        self._next_id = -1  # that would need no jump
 
     @contextlib.contextmanager
     def set_aside(self) -> Iterator[None]:
@@ -122,55 +140,65 @@ class TrialLog(Savable):
             vars(self).update(kept)
 
     def leave_out_rows(self) -> None:
-        self._width = 0
-
-    def _set_limit(self, constraint_count: int) -> None:
-        self.most = max(_MOST_NUMBERS // (self._width + constraint_count + 2), 1)
-        self._rows_in_a_block = self.most // _BLOCKS_IN_THE_LIMIT
+        if self._width:
+            self._width = 0
+            self._open_block(0, None)
 
     def add(
         self, draw: Draw, start: int, losses: np.ndarray, constraints: np.ndarray | None
     ) -> None:
         """Consecutive candidates of `draw`."""
+        block, count, first_id = self._blocks[-1], len(losses), draw.key + start
+        is_wider = constraints is not None and constraints.shape[1] != self._constraint_count
+        if is_wider or block.size + count > block.capacity:
+            if count > self.most:  # a huge generation
+                kept = None if constraints is None else constraints[-self.most :]
+                self.add(draw, start + count - self.most, losses[-self.most :], kept)
+                return
+            block = self._open_block(count, constraints)
+        position = block.size
+        end = block.size = position + count
+        if first_id != self._next_id:
+            block.jumps.append((position, first_id))
+        self._next_id = first_id + count
+        block.losses[position:end] = losses
         if constraints is not None:
-            self._set_limit(constraints.shape[1])
+            block.constraints[position:end] = constraints
         if not self._width:
-            draw = draw.without_rows()
-        self._parts.append((draw, start, losses.copy(), constraints))
-        self._rows_in_parts += len(losses)
-        if len(self._parts) >= _PARTS_IN_A_BLOCK or self._rows_in_parts > self._rows_in_a_block:
-            self._close_block()
+            return
+        if type(held := draw.held) is np.ndarray and len(held) == count:  # a whole generation
+            block.rows[position:end] = held
+        elif draw.is_recipe and count >= _ROWS_WORTH_A_RECIPE:
+            block.recipes.append((position, (draw, start, start + count)))
+        else:
+            block.rows[position:end] = arrays.to_numpy(draw.rows(start, start + count))
 
-    def extend(self, table: Table) -> None:
-        """Evaluations that are later than all before."""
-        self._set_limit(table.constraints.shape[1])
-        self._close_block()
-        if len(table.ids):
-            self._append(TrialBlock(table))
-
-    def _close_block(self) -> None:
-        parts, self._parts, self._rows_in_parts = self._parts, [], 0
-        if parts:
-            self._append(_packed(parts))
-
-    def _append(self, block: TrialBlock) -> None:
+    def _open_block(self, least: int, constraints: np.ndarray | None) -> TrialBlock:
+        if constraints is not None:
+            self._constraint_count = constraints.shape[1]
         blocks = self._blocks
-        blocks.append(block)
-        excess = sum(each.size for each in blocks) - self.most
-        while blocks[0].size <= excess:
-            excess -= blocks.pop(0).size
-        if excess > 2 * self._rows_in_a_block:  # a huge generation, or all that was saved as one
-            blocks[:] = [TrialBlock(_joined(blocks, self.most))]
+        while sum(block.size for block in blocks[1:]) >= self.most:
+            del blocks[0]
+        wanted = max(_FIRST_BLOCK, _BLOCK_GROWTH * blocks[-1].size)
+        capacity = max(min(wanted, self.most // _BLOCKS_IN_THE_LIMIT), least)
+        blocks.append(TrialBlock.blank(capacity, self._constraint_count, self._width))
+        self._next_id = -1
+        return blocks[-1]
+
+    def replace(self, table: Table) -> None:
+        self._constraint_count = table.constraints.shape[1]
+        self._blocks = [TrialBlock(table, len(table.ids))]
 
     def so_far(self, sign: float) -> Trials:
-        return Trials(self._space, sign, self._blocks.copy(), self._parts.copy(), self.most)
+        return Trials(self._space, sign, self._blocks, self.most)
 
     def _as_one_table(self) -> Table:
-        """The same arrays each time, which both layers of a file then share."""
-        self._close_block()
-        if len(self._blocks) != 1 or self._blocks[0].recipes:
-            self._blocks = [TrialBlock(_joined(self._blocks, self.most))]
-        return self._blocks[0].whole()
+        """The same arrays until more is added, which both layers of a file then share."""
+        block = self._blocks[0]
+        if len(self._blocks) > 1 or block.jumps:
+            self.replace(_joined([each.first(each.size) for each in self._blocks], self.most))
+            block = self._blocks[0]
+        return Table(block.ids, block.losses, block.constraints, block.rows)
 
     def __getstate__(self) -> dict[str, Any]:
         self._as_one_table()
@@ -180,52 +208,21 @@ class TrialLog(Savable):
         return {"trials": self._as_one_table()._asdict()}
 
     def restore(self, record: Record) -> None:
-        if record.get("trials"):
-            self.extend(Table(**record["trials"]))
+        if "trials" in record:
+            self.replace(Table(**record["trials"]))
 
 
-def _packed(parts: list[_Part]) -> TrialBlock:
-    if not parts:
-        return TrialBlock(_NOTHING)
-    _, _, losses, constraints = zip(*parts)
-    sizes = list(map(len, losses))
-    counts = np.array(sizes)
-    first_ids = np.array([draw.key + start for draw, start, _, _ in parts])
-    total = int(counts.sum())
-    ids = np.arange(total) + np.repeat(first_ids - (counts.cumsum() - counts), counts)
-    table = Table(ids, np.concatenate(losses), _stacked(constraints, sizes), np.empty((total, 0)))
-    if parts[-1][0].held is None:
-        return TrialBlock(table)
-    spans = [(draw, start, start + len(told)) for draw, start, told, _ in parts]
-    if all(draw.is_recipe for draw, _, _ in spans) and total >= _ROWS_WORTH_A_RECIPE * len(spans):
-        return TrialBlock(table, spans)
-    return TrialBlock(table._replace(rows=_rows_of(spans)))
+def _joined(tables: Sequence[Table], most: int) -> Table:
+    """The `most` latest, with the columns of the last table.
 
-
-def _rows_of(spans: Sequence[Span]) -> np.ndarray:
-    rows = [draw.rows(start, stop) for draw, start, stop in spans]
-    return arrays.to_numpy(arrays.namespace(rows[0]).concat(rows))
-
-
-def _stacked(tables: Sequence[np.ndarray | None], counts: Sequence[int]) -> np.ndarray:
-    """Failures may come without constraints, or before their number is settled."""
-    width = next((t.shape[1] for t in reversed(tables) if t is not None and t.shape[1]), 0)
-    if not width:
-        return np.empty((np.sum(counts), 0))
-    filled = [
-        table if table is not None and table.shape[1] == width else np.full((count, width), np.nan)
-        for table, count in zip(tables, counts)
-    ]
-    return np.concatenate(filled)
-
-
-def _joined(blocks: Sequence[TrialBlock], most: int) -> Table:
-    """A copy of the `most` latest."""
-    tables = [block.whole() for block in blocks if block.size] or [_NOTHING]
-    ids, losses, constraints, rows = zip(*tables)
-    counts = list(map(len, ids))
-    if not rows[-1].shape[1]:
-        rows = tuple(each[:, :0] for each in rows)
-    all_ids, all_losses = np.concatenate(ids), np.concatenate(losses)
-    table = Table(all_ids, all_losses, _stacked(constraints, counts), np.concatenate(rows))
-    return table if len(table.ids) <= most else table.select(np.arange(-most, 0))
+    Failures may come before the number of constraints is settled, and before any episode.
+    """
+    tables = [table for table in tables if len(table.ids)] or [_NOTHING]
+    count, width = tables[-1].constraints.shape[1], tables[-1].rows.shape[1]
+    alike = []
+    for table in tables:
+        if table.constraints.shape[1] != count:
+            table = table._replace(constraints=np.full((len(table.ids), count), np.nan))
+        alike.append(table._replace(rows=table.rows[:, :width]))
+    whole = Table(*map(np.concatenate, zip(*alike)))
+    return whole if len(whole.ids) <= most else whole.select(np.arange(-most, 0))
