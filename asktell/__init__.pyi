@@ -23,6 +23,7 @@ from .methods.sampling.cem import CEM as CEM
 from .methods.sampling.gaussian_es import GaussianES as GaussianES
 from .methods.sampling.grid_search import GridSearch as GridSearch
 from .methods.sampling.random_search import RandomSearch as RandomSearch
+from .methods.trust.trust_region import TrustRegion as TrustRegion
 from .plotting import plot as plot
 from .policies import LinearPolicy as LinearPolicy
 from .policies import MLPPolicy as MLPPolicy

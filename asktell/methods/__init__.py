@@ -16,6 +16,7 @@ METHODS = {
     "cem": "sampling.cem.CEM",
     "es": "sampling.gaussian_es.GaussianES",
     "fd": "local.finite_difference.FiniteDifference",
+    "trust": "trust.trust_region.TrustRegion",
     "coordinate": "local.coordinate_search.CoordinateSearch",
     "model": "model.model_search.ModelSearch",
     "random": "sampling.random_search.RandomSearch",

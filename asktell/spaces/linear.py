@@ -58,7 +58,7 @@ def _matrix(constraint: Any) -> np.ndarray:
 
 def _choices_in(constraint: object, x0: object) -> list[str]:
     variables = x0.items() if isinstance(x0, Mapping) else ()
-    used = _matrix(constraint).any(axis=0) if variables else ()
+    used = np.count_nonzero(_matrix(constraint), axis=0) if variables else ()
     return [
         name for (name, kind), is_used in zip(variables, used) if is_used and type(kind) is Choice
     ]

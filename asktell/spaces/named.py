@@ -82,8 +82,8 @@ class NamedSpace(Space):
     def _from_variables(cls, record: Record) -> "NamedSpace":
         return cls(record["variables"])
 
-    def _limits(self) -> list[np.ndarray]:
-        return [self._floor.astype(float), self._ceiling.astype(float)]
+    def _limits(self) -> tuple[np.ndarray, np.ndarray]:
+        return self._floor.astype(float), self._ceiling.astype(float)
 
     def _stop_searching(self, variables: np.ndarray) -> None:
         row = self.rows(self.start[None])
@@ -102,6 +102,21 @@ class NamedSpace(Space):
     @property
     def variables(self) -> Mapping[str, Float | Choice]:
         return self._variables
+
+    @property
+    def point_count(self) -> float:
+        is_finite = self.discrete is not None and self.discrete.all()
+        return math.prod(self._counts().tolist()) if is_finite else math.inf
+
+    def _counts(self) -> np.ndarray:
+        """Of each variable that is searched."""
+        searched = np.isin(np.arange(self.size), [*self._numbers, *(i for i, *_ in self._choices)])
+        return np.where(searched, self._ceiling - self._floor + 1, 1)
+
+    def every_point(self) -> np.ndarray:
+        counts = self._counts().astype(int)
+        strides = np.cumprod(counts) // counts
+        return self.encode(self._floor + np.arange(counts.prod())[:, None] // strides % counts)
 
     def names(self, count: int) -> list[str]:
         return [str(name) for name in itertools.islice(self._variables, count)]

@@ -29,6 +29,9 @@ class Space(Recordable):
     one number for each of the user's `size` variables. A *value* is what the objective is given.
     """
 
+    start: Array
+    low: Array
+    high: Array
     discrete: np.ndarray | None = None  # marks the coordinates that `snap` changes, if any
     polytope: Polytope | None = None  # the linear constraints, which every row meets
 
@@ -98,14 +101,14 @@ class Space(Recordable):
         """The variables that the first coordinates stand for, and their derivatives by those."""
         return np.arange(self.size)[self._free_columns], np.ones(self.dim)
 
-    def _limits(self) -> list[np.ndarray]:
+    def _limits(self) -> tuple[np.ndarray, np.ndarray]:
         """The lowest and the highest row."""
         if self.polytope is not None:
-            return [self.polytope.low, self.polytope.high]
+            return self.polytope.low, self.polytope.high
         sides = [arrays.to_numpy(self._whole).astype(float) for _ in range(2)]
         for side, limit in zip(sides, (self.low, self.high)):
             side[self._free_columns] = arrays.to_numpy(limit)
-        return sides
+        return sides[0], sides[1]
 
     @property
     def _free_columns(self) -> slice | np.ndarray:
@@ -138,6 +141,15 @@ class Space(Recordable):
     def one_hot(self) -> np.ndarray:
         """Which coordinates each stand for one option of a choice."""
         return np.zeros(self.dim, bool)
+
+    @property
+    def point_count(self) -> float:
+        """How many points the box holds."""
+        return math.inf
+
+    def every_point(self) -> np.ndarray:
+        """Those of a box whose `point_count` is finite."""
+        raise NotImplementedError
 
     def walls_near(self, point: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The limits on a move from `point`, as `normals @ move <= room`."""

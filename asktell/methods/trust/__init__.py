@@ -1,0 +1,1 @@
+"""A model-based search inside a trust region."""

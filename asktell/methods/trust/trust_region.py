@@ -1,0 +1,39 @@
+"""The trust-region search as users construct it."""
+
+import functools
+from typing import Any
+
+from typing_extensions import Unpack
+
+from asktell.core.optimizer import Optimizer
+from asktell.core.options import SharedOptions
+from asktell.errors import check_count
+
+from .search import TrustSearch
+
+
+class TrustRegion(Optimizer):
+    """A local search that models the objective and each constraint from the points so far.
+
+    It takes about one evaluation a step, and finds the nearest optimum. It suits expensive smooth
+    objectives, also with rounded or noisy values, failures, constraints and whole numbers. A step
+    takes milliseconds. At most 100 coordinates.
+
+    Args:
+        workers: The size of a batch.
+
+    Examples:
+        >>> opt = TrustRegion([0.0, 0.0], budget=30, seed=0)
+        >>> while not opt.stop_reason:
+        ...     batch = opt.ask()
+        ...     opt.tell(batch, [-x.sum() for x in batch], [[x @ x - 1] for x in batch])
+        >>> opt.result.x.round(4)
+        array([0.7071, 0.7071])
+    """
+
+    def __init__(
+        self, x0: Any, sigma: Any = None, *, workers: int = 1, **options: Unpack[SharedOptions]
+    ) -> None:
+        super().__init__(x0, sigma=sigma, **options)
+        search = functools.partial(TrustSearch, widest=self._space.local_sigma())
+        self._use(search if sigma is None else TrustSearch, workers=check_count("workers", workers))
