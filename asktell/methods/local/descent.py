@@ -74,7 +74,7 @@ class Descent(Savable):
                 self._feasible_trial = self._feasible_nearby(x, values, slopes)
                 slope = min(slope, -TINY)
             if -1 / TINY < slope < 0 and direction.any():
-                self._begin_search(start, slope, values)
+                self._begin_search(start, slope, values, slopes)
 
     def _blocked(self, x: np.ndarray, direction: np.ndarray) -> np.ndarray:
         return (x <= self._space.low) & (direction < 0) | (x >= self._space.high) & (direction > 0)
@@ -90,7 +90,9 @@ class Descent(Savable):
             if _FLATTEST < length < math.inf:
                 inverse.scale(_FIRST_STEP * self._first_length * math.sqrt(len(x)) / length)
 
-    def _begin_search(self, start: float, slope: float, values: np.ndarray) -> None:
+    def _begin_search(
+        self, start: float, slope: float, values: np.ndarray, slopes: np.ndarray
+    ) -> None:
         x, direction, space = self._origin, self._direction, self._space
         moving = direction != 0
         walls = (np.where(direction > 0, space.high, space.low) - x)[moving] / direction[moving]
@@ -101,8 +103,9 @@ class Descent(Savable):
         tolerance = _LOOSE if self.gain else _EXACT  # a round quadratic ends in the first search
         if len(values) > 1:
             tolerance = _ANY_DESCENT
-            if values[1:].max() > 0:  # the whole step already meets the linearized constraints
-                farthest = 1.0
+            rises = slopes[1:] @ direction  # the whole step meets the linearized constraints
+            room = (-values[1:][rises > 0] / rises[rises > 0]).min(initial=math.inf)
+            farthest = 1.0 if values[1:].max() > 0 else min(farthest, max(room, 1.0))
         elif self.inverse.updates and self.gain:
             first = min(first, _MOST_GROWTH_OF_GAIN * self.gain / -slope)
         self._start_merit = start
@@ -182,7 +185,10 @@ class Descent(Savable):
         """Take in the trials' values. Returns the index of a trial that is the best so far."""
         search = self.search
         assert search is not None
-        search.add(self._lengths, self._merits(values[: len(self._lengths)]).tolist())
+        values = values[: len(self._lengths)]
+        # Beyond the full step, a falling loss could outrun the penalty.
+        strays = (np.array(self._lengths) > 1) & (values[:, 1:] > 0).any(axis=1)
+        search.add(self._lengths, np.where(strays, np.inf, self._merits(values)).tolist())
         if search.next is None:
             self.search, self.gain = None, self._start_merit - search.lowest
         return self._lengths.index(search.best) if search.best in self._lengths else None

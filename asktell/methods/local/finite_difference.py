@@ -16,6 +16,7 @@ from asktell.core.options import SharedOptionsAndSigma
 from asktell.errors import check_choice, check_count, check_memory
 from asktell.methods.gradient import GradientAlgorithm, GradientMethod
 from asktell.methods.reasons import UNBOUNDED, VALUES_EQUAL
+from asktell.methods.rounding import Rounding
 from asktell.steps import Normalized, Step, StepRule, read_step
 
 from .descent import Descent
@@ -24,7 +25,10 @@ from .stencil import Frame, RandomDirection, Stencil
 
 # When a line search fails, precision has run out: differences turn central and widen in turn.
 _WIDENINGS = (1, 10, 1e3, 1e5)
-_DOUBLE, _SINGLE = 2e-16, 1e-7  # the objective's relative precision
+_DOUBLE, _SINGLE, _COARSEST = 2e-16, 1e-7, 1e-4  # the objective's relative precision
+_COARSE = 2e-7  # worse than single precision
+_CLEARANCE_IF_COARSE = 100  # further roundings that a central difference rises by
+_FAR_COARSER = 1e3  # than the steps were made for, so that they are taken again
 _WIDEST_DIFFERENCE = 0.1  # of a variable's size
 _IDLE_ITERATIONS = 50  # without a slope, after which a plain step rule has converged
 _SPSA_FAILURES = 20  # and one more for each variable, since a direction may just be unlucky
@@ -33,8 +37,6 @@ _SCALE_GROWTH = 1e3  # for a variable whose differences do not
 _LARGEST_GROWN_SCALE, _SCALES_IN_A_RANGE = 1.0, 5
 _LEAST_GAIN = 10  # roundings by which a line search must improve the value to count
 _IDLE_ITERATIONS_A_DOUBLING, _MOST_DOUBLINGS = 4, 3  # of the differences on a noisy plateau
-_LARGEST_SINGLE = 1e38
-_ROUND_FRACTION = 2**-8  # a multiple of this is exact in single precision by itself
 _REACH_CUT = 4  # for whole numbers, when no neighbour is better
 _INSET = 1e-9  # by which a plain step aims inside the constraints
 _RUNAWAY = 1e100
@@ -107,6 +109,7 @@ class DifferenceDescent(GradientAlgorithm):
         step: Step = "auto",
         workers: int = 1,
         single_precision: bool = False,
+        rounding: Rounding | None = None,
     ) -> None:
         super().__init__(setup)
         check_memory(f"a line search for {workers:,} workers", 64 * workers * (self.space.dim + 2))
@@ -116,7 +119,11 @@ class DifferenceDescent(GradientAlgorithm):
         self._epsilon = None if epsilon is None else self.space.lengths(epsilon)
         self._default_step = step == "auto"
         self._first_step = QuasiNewton() if step in ("auto", "quasi-newton") else step
-        self._precision = _SINGLE if single_precision else _DOUBLE
+        self._finest, self._rounding = (
+            _SINGLE if single_precision else _DOUBLE,
+            rounding or Rounding(),
+        )
+        self._precision = max(self._finest, min(self._rounding.relative, _COARSEST))
         self.start(self.mean, self.sigma0, 1)
 
     def iterate(self) -> Iterate:
@@ -136,8 +143,9 @@ class DifferenceDescent(GradientAlgorithm):
 
     @property
     def scheme(self) -> str:
-        """Forward by default; central under noise, whose wide steps would bias a forward one."""
-        return self._scheme or ("central" if self.noisy else "forward")
+        """Forward by default; central where noise or rounding need steps that would bias it."""
+        is_coarse = self.noisy or self._precision > _COARSE
+        return self._scheme or ("central" if is_coarse else "forward")
 
     def start(self, mean: np.ndarray, sigma: np.ndarray, growth: float) -> None:
         self._scales = sigma
@@ -206,6 +214,7 @@ class DifferenceDescent(GradientAlgorithm):
         central = self.scheme == "central" or self._widening > 0
         if self._descent and self._epsilon is None and known is not None and len(known) == 1:
             rounding = self._precision * abs(known[0]) * _WIDENINGS[self._widening] ** 2
+            rounding *= _CLEARANCE_IF_COARSE if central and self._precision > _COARSE else 1
             frame = self._descent.conjugate_steps(self.mean, rounding, steps)
             if frame is not None:
                 return Frame(self.mean, frame, central)
@@ -230,10 +239,7 @@ class DifferenceDescent(GradientAlgorithm):
         slopes = stencil.slopes(values)
         self.ascent, self._measured_at = -slopes[0], self.mean
         self._iterations += 1
-        if self._iterations == 1 and self._was_only_rounding(values[:, 0]):
-            self._precision = _SINGLE
-            return
-        if self._step is None:
+        if self._adapt_precision(values[:, 0]) or self._step is None:
             return
         here = self._try_neighbours(stencil, values) if len(stencil.neighbours) else values[0]
         if not (np.abs(here) < HUGE).all():  # the iterate failed, but not all around it
@@ -245,13 +251,14 @@ class DifferenceDescent(GradientAlgorithm):
             self._centre_values = here
             self._aim(self._descent, here, slopes)
 
-    def _was_only_rounding(self, losses: np.ndarray) -> bool:
-        """Whether steps made for double precision met an objective in single precision."""
-        if self._precision == _SINGLE or self._epsilon is not None or self.noisy:
+    def _adapt_precision(self, losses: np.ndarray) -> bool:
+        """Follow the rounding of the values. Were the steps far too narrow for it?"""
+        if self._epsilon is not None or self.noisy:
             return False
-        if not (np.abs(losses) < _LARGEST_SINGLE).all():
-            return False
-        return bool((losses.astype(np.float32) == losses).all() and losses[0] % _ROUND_FRACTION)
+        self._rounding.see(losses)
+        shown = min(self._rounding.relative_at(losses.item(0)), _COARSEST)
+        before, self._precision = self._precision, max(self._finest, shown)
+        return self._precision > _FAR_COARSER * before
 
     def _try_neighbours(self, stencil: Stencil, values: np.ndarray) -> np.ndarray:
         """Move to the best neighbour. Whole numbers reach farther while that succeeds."""

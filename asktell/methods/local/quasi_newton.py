@@ -3,6 +3,7 @@
 import numpy as np
 
 from asktell.arrays import TINY, Array
+from asktell.spaces.polytope import nonnegative_least_squares
 from asktell.steps import StepRule
 from asktell.storage import Savable
 
@@ -12,7 +13,7 @@ _LEAST_CURVATURE = 0.02  # of the expected, under constraints
 _CURVATURE_RANGE, _SURPRISE_RANGE = 1e200, 1e100  # an update beyond either would overflow
 _LEAST_OPTIMISM, _OPTIMISM_IN_ONE_VARIABLE, _MOST_OPTIMISM = 10, 1e5, 1e6  # see `_rebuild`
 _RIDGE = 1e-13
-_ITERATIONS_A_CONSTRAINT = 30
+_SPARE_CONSTRAINTS, _MOST_PORTIONS = 40, 8  # a portion has one for each variable, and these
 
 
 class QuasiNewton(StepRule):
@@ -105,21 +106,35 @@ def constrained_step(
 ) -> tuple[np.ndarray, np.ndarray]:
     """Minimize the quadratic model subject to `values + normals @ step <= 0`.
 
-    Returns the step and the multipliers. The dual problem is solved with a small ridge, which
-    turns constraints that contradict each other into a least-squares compromise.
+    Returns the step and the multipliers. Of many constraints, only those that a step breaks most
+    enter the problem, so that the cost is linear in their number.
     """
-    from scipy.optimize import nnls
-
     images = inverse.times(normals)
     lengths = np.sqrt(np.abs(np.vecdot(images, normals)))
     lengths[lengths == 0] = np.inf  # a constraint without a slope cannot be helped here
+    portion, multipliers = len(gradient) + _SPARE_CONSTRAINTS, np.zeros(len(values))
+    step, working = -inverse.times(gradient), np.zeros(len(values), bool)
+    for _ in range(_MOST_PORTIONS):
+        excess = np.where(working, -np.inf, (values + normals @ step) / lengths)
+        if not (excess > 0).any():
+            break
+        working[np.argsort(-excess)[:portion]] = True
+        rows = normals[working], images[working], lengths[working], values[working]
+        multipliers[working] = _multipliers(gradient, *rows)
+        step = -inverse.times(gradient + multipliers @ normals)
+    return step, multipliers
+
+
+def _multipliers(
+    gradient: np.ndarray,
+    normals: np.ndarray,
+    images: np.ndarray,
+    lengths: np.ndarray,
+    values: np.ndarray,
+) -> np.ndarray:
+    """Solve the dual problem. A ridge makes a compromise of constraints that contradict."""
     gram = (images / lengths[:, None]) @ (normals / lengths[:, None]).T
     spectrum, axes = np.linalg.eigh(gram)
     root = np.sqrt(np.maximum(spectrum, 0) + _RIDGE)
     wanted = ((values - images @ gradient) / lengths) @ axes / root
-    iterations = _ITERATIONS_A_CONSTRAINT * len(values)
-    try:
-        multipliers = nnls(root[:, None] * axes.T, wanted, maxiter=iterations)[0] / lengths
-    except (RuntimeError, ValueError):  # no convergence, or overflow: the line search will judge
-        multipliers = np.zeros(len(values))
-    return -inverse.times(gradient + multipliers @ normals), multipliers
+    return nonnegative_least_squares(root[:, None] * axes.T, wanted) / lengths
