@@ -14,9 +14,10 @@ VARIANTS = {name: (name, {}) for name in METHODS} | {
     "spsa": ("fd", {"scheme": "spsa"}),
     "es-adam": ("es", {"step": "adam", "shaping": "none"}),
     "noisy": ("cmaes", {"noisy": True}),
+    "trust-4": ("trust", {"workers": 4}),
     "auto-4": ("auto", {"workers": 4}),
 }
-LEARNERS = ["auto", "cmaes", "surrogate", "cem", "es", "fd"]
+LEARNERS = ["auto", "cmaes", "surrogate", "cem", "es", "fd", "trust"]
 
 
 def sphere(x):

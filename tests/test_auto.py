@@ -14,21 +14,27 @@ def ellipsoid(x):
     return np.geomspace(1, 1e6, 5) @ (ROTATION @ (x - 1)) ** 2
 
 
+def wavy_ellipsoid(x):
+    z = ROTATION @ (x - 1)
+    return np.geomspace(1, 1e6, 5) @ (z**2 * (1 + 0.1 * np.sin(10 * np.log(np.abs(z) + 1e-99))))
+
+
 def rastrigin(x):
     return float(np.sum((x - 1) ** 2 + 10 * (1 - np.cos(2 * np.pi * (x - 1)))))
 
 
-def staircase(x):
-    return float(np.sum(np.rint(3 * ROTATION @ (x - 1)) ** 2))
+def ledges(x):
+    return float(np.sum(np.abs(np.rint(2 * ROTATION @ (x - 1))) ** 0.5))
 
 
 @pytest.mark.parametrize(
     ("f", "budget", "part"),
     [
-        (ellipsoid, 200, "quasi-Newton"),
+        (ellipsoid, 100, "trust region"),
+        (wavy_ellipsoid, 400, "quasi-Newton"),
         (rastrigin, 800, "coordinate search"),
-        (staircase, 1500, "surrogate CMA-ES"),
-        (staircase, 300, "Gaussian-process"),
+        (ledges, 3000, "surrogate CMA-ES"),
+        (lambda x: np.abs(np.rint(x - 1)).max(), 200, "Gaussian-process"),
     ],
 )
 def test_it_solves_each_kind_and_says_how(f, budget, part):

@@ -123,13 +123,14 @@ def test_the_budget_is_met_exactly(variant):
         opt.ask()
 
 
-def test_surplus_candidates_leave_the_search_alone(variant):
+def test_surplus_candidates_teach_only_methods_with_a_model(variant):
     opt, twin = make(variant), make(variant)
     batch = opt.ask(len(copy.deepcopy(opt).ask()) + 3)
     opt.tell(batch[::-1], evaluate(batch[::-1]))
     run(twin, generations=1)
     assert opt.result.evaluations == len(batch)
-    assert future(opt, 1) == future(twin, 1)
+    learns_from_all = variant.startswith(("auto", "trust"))
+    assert (future(opt, 4) != future(twin, 4)) == learns_from_all
 
 
 def test_callers_cannot_corrupt_the_state(variant):

@@ -9,7 +9,8 @@ from asktell.core.optimizer import Optimizer
 from asktell.core.options import SharedOptionsAndSigma
 from asktell.errors import check_choice, check_count
 
-from .staged_search import PARTS, StagedSearch
+from .schedule import PARTS
+from .staged_search import StagedSearch
 
 
 class Auto(Optimizer):

@@ -4,76 +4,56 @@ import math
 
 import numpy as np
 
-from asktell.core.algorithm import Algorithm, Setup
-from asktell.core.generation import BestPoint, Generation
-from asktell.core.noise.detection import differs
+from asktell.core.algorithm import Algorithm
+from asktell.core.generation import Generation
 from asktell.methods.cma.algorithm import CMA
 from asktell.methods.local.finite_difference import DifferenceDescent
 from asktell.methods.sampling.convergence import Stall
-from asktell.spaces.space import Space
+from asktell.methods.trust.search import TrustSearch
 from asktell.storage import Savable
 
+from .findings import Findings
+
 _LARGEST_SHAPE = 100  # variables for which one stage hands its shape to the next
-_REAL_GAIN, _EQUAL = 1e-11, 1e-12  # relative to the loss
+_EQUAL = 1e-12  # relative to the loss
 _FAILED_GENERATIONS = 4  # in a row end a stage
 _FAILED_LINE_SEARCHES = 2
 _CONSTRAINED_ITERATIONS = 10  # a variable
 _TOO_STEEP = 2  # times the range of all losses, over one sigma
 _SLOW_DECAY, _SLOW_GAIN = 0.3, 1e-3  # a window's gain, beside the one before and beside the loss
 _HOPELESS_RANGE = 0.01  # of recent losses, beside the incumbent's lead
-
-
-class Incumbent(BestPoint):
-    """The best point of all stages, and the worst loss."""
-
-    worst = -math.inf
-    first_loss = math.nan
-
-    def see(self, generation: Generation) -> bool:
-        losses = generation.losses
-        highest = losses.item(losses.argmax())  # a NaN, if there is one
-        self.worst = math.inf if math.isnan(highest) else max(self.worst, highest)
-        improved = super().see(generation)
-        if improved and not abs(self.first_loss) > 0:
-            self.first_loss = self.loss
-        return improved
-
-    @property
-    def zero(self) -> float:
-        """The size of a loss that is all rounding, judged by the first."""
-        return 1e-16 * min(1.0, abs(self.first_loss)) if abs(self.first_loss) > 0 else 0.0
-
-    def improved_since(self, before: tuple[float, float]) -> bool:
-        """By more than rounding."""
-        return (self.rank[0], self.loss + _REAL_GAIN * abs(self.loss) + 10 * self.zero) < before
-
-    def lead_over(self, loss: float) -> float:
-        return 0.0 if self.rank[0] else loss - self.loss
+_HOPELESS_OUTLOOK = 0.1  # a model's gain left nearby, beside that lead
+_STUMBLES = 10  # poor steps, less a share of the good ones, that make a model struggle
+_LONGEST_TRUST = 120  # steps a variable
+_AVERAGING_NEEDS = 100  # evaluations a variable, for CMA-ES to do better under noise than a model
+_FAILURES_AT_THE_START = 20
 
 
 class Stage(Savable):
     ending: str | None = None
     rank_before = (math.inf, math.inf)
-    misled = False  # gradients say nothing here about where to go
+    won = False  # it found a new best point
+    misled = False  # slopes say nothing here about where to go
+    is_sampler = False  # its algorithm has points to spare, and learns from others
 
     def __init__(self, algorithm: Algorithm) -> None:
         self.algorithm = algorithm
-        self.spent = 0
-        self._generations = 0
+        self.spent = self.generations = 0
 
-    def update(self, generation: Generation, incumbent: Incumbent) -> None:
+    def update(self, generation: Generation, findings: Findings) -> None:
         """Pass on the results, and set `ending` to the reason if the stage should end."""
-        self._generations += 1
+        self.generations += 1
         self.spent += len(generation.losses)
         status = self.algorithm.update(generation) if self.algorithm.prepare(generation) else None
-        self.ending = status or self._give_up(generation, incumbent)
+        self.ending = status or self._give_up(generation, findings)
 
-    def _give_up(self, generation: Generation, incumbent: Incumbent) -> str | None:
+    def _give_up(self, generation: Generation, findings: Findings) -> str | None:
         return None
 
-    def can_pause(self) -> bool:
-        """Whether this is a good moment for the probe."""
-        return self._generations >= 2
+    def again(self) -> "Stage":
+        """The same stage, to go on after it has been accounted for."""
+        self.ending, self.spent, self.generations = None, 0, 0
+        return self
 
     def shape(self) -> np.ndarray | None:
         """What the stage has learned of the inverse Hessian, up to a factor."""
@@ -81,44 +61,89 @@ class Stage(Savable):
         return self.algorithm.summary().shape if is_small else None
 
 
-class StartPoint(Algorithm):
-    def propose(self) -> np.ndarray:
-        return self.space.snap(self.mean[None])
-
-
-class StartStage(Stage):
-    """The start alone, before an algorithm that would not evaluate it."""
-
-    def __init__(self, setup: Setup) -> None:
-        super().__init__(StartPoint(setup))
-
-
 class ModelStage(Stage):
     """The Gaussian-process search."""
 
+    is_sampler = True
 
-class DescentStage(Stage):
-    """Quasi-Newton descent. One that `polishes` a known good point is not judged rugged."""
 
-    algorithm: DifferenceDescent
+class LocalStage(Stage):
+    """A search for the nearest optimum. One that `polishes` starts from the best point."""
 
-    def __init__(self, algorithm: DifferenceDescent, polishes: bool) -> None:
+    began_flat = False
+
+    def __init__(self, algorithm: Algorithm, polishes: bool) -> None:
         super().__init__(algorithm)
         self._polishes = polishes
         self._losses: list[float] = []  # of the iterates
-        self._lowest = math.inf
-        self.began_flat = False
 
-    def can_pause(self) -> bool:
-        return self.algorithm.ascent is not None and not self.algorithm.is_searching_line
+    def update(self, generation: Generation, findings: Findings) -> None:
+        findings.keep_for_a_model(generation)
+        super().update(generation, findings)
 
-    def _give_up(self, generation: Generation, incumbent: Incumbent) -> str | None:
+    def _crawls(self, window: int) -> bool:
+        """Whether gains are small, and yet do not shrink as they would near an optimum."""
+        if len(self._losses) <= 3 * window:
+            return False
+        earlier, middle, now = self._losses[-1 - 2 * window :: window]
+        return _SLOW_DECAY * (earlier - middle) < middle - now < _SLOW_GAIN * abs(now)
+
+
+class TrustStage(LocalStage):
+    """It pauses once when it `struggles`, in case differences would do better."""
+
+    algorithm: TrustSearch
+    is_sampler = True
+    struggles = False
+    _has_struggled = False
+
+    @property
+    def is_unfinished(self) -> bool:
+        return (
+            self.struggles or self.algorithm.outlook > _EQUAL * abs(self._losses[-1])
+            if self._losses
+            else False
+        )
+
+    def again(self) -> Stage:
+        self.struggles = False
+        return super().again()
+
+    def _give_up(self, generation: Generation, findings: Findings) -> str | None:
+        search, dim = self.algorithm, self.algorithm.space.dim
+        if search.outputs is None:
+            self.misled = self.spent > _FAILURES_AT_THE_START * search.workers**0.5
+            return "evaluations fail there" if self.misled else None
+        is_long = self.generations > _LONGEST_TRUST * dim
+        if search.noisy:
+            can_average = findings.remaining > _AVERAGING_NEEDS * dim or findings.plays_episodes
+            is_over = is_long or search.is_noise_limited or findings.plays_episodes
+            return "noise limits the model" if can_average and is_over else None
+        self._losses.append(loss := float(search.outputs[0]))
+        self.began_flat = loss == self._losses[0] and not self._polishes
+        is_feasible = (search.outputs[1:] <= 0).all()
+        if is_feasible and search.outlook < _HOPELESS_OUTLOOK * findings.incumbent.lead_over(loss):
+            return "it converges to a worse point"
+        if search.stumbles >= _STUMBLES and not self._has_struggled:
+            self.struggles = self._has_struggled = True
+            return "the model fits badly"
+        return "it crawls" if is_long or self._crawls(window=5 * (dim + 3)) else None
+
+
+class DescentStage(LocalStage):
+    """Quasi-Newton descent. One that polishes is not judged rugged."""
+
+    algorithm: DifferenceDescent
+    _lowest = math.inf
+
+    def _give_up(self, generation: Generation, findings: Findings) -> str | None:
+        incumbent = findings.incumbent
         self._lowest = min(self._lowest, generation.losses.item(generation.losses.argmin()))
         if self.algorithm.is_searching_line:
             return None
         values, steepness, is_stuck, failures = self.algorithm.iterate()
         if values is None or steepness is None:
-            self.misled = steepness is None or self._generations > _FAILED_GENERATIONS
+            self.misled = steepness is None or self.generations > _FAILED_GENERATIONS
             return "evaluations fail there" if self.misled else None
         losses, has_constraints = self._losses, len(values) > 1
         losses.append(loss := float(values[0]))
@@ -139,25 +164,20 @@ class DescentStage(Stage):
             return "it converges to a worse point"
         return "it crawls" if self._crawls(window=3 * size) else None
 
-    def _crawls(self, window: int) -> bool:
-        """Whether gains are small, and yet do not shrink as they would near an optimum."""
-        if len(self._losses) <= 3 * window:
-            return False
-        earlier, middle, now = self._losses[-1 - 2 * window :: window]
-        return _SLOW_DECAY * (earlier - middle) < middle - now < _SLOW_GAIN * abs(now)
-
 
 class GlobalStage(Stage):
     """CMA-ES, ended sooner than it would end alone, because a restart is always at hand."""
 
     algorithm: CMA
+    is_sampler = True
 
     def __init__(self, algorithm: CMA) -> None:
         super().__init__(algorithm)
         self._recent: list[float] = []  # each generation's best loss
         self._stall = Stall()
 
-    def _give_up(self, generation: Generation, incumbent: Incumbent) -> str | None:
+    def _give_up(self, generation: Generation, findings: Findings) -> str | None:
+        incumbent = findings.incumbent
         cma = self.algorithm
         losses = cma.last_losses if cma.surrogate else generation.losses
         if cma.noisy or losses is None or generation.constraints is not None:
@@ -177,31 +197,3 @@ class GlobalStage(Stage):
         if max(high, float(losses.max())) - low <= _EQUAL * abs(low) + incumbent.zero:
             return "the values no longer differ"
         return None
-
-
-class Probe(Savable):
-    """One generation: another point, that point crossed with the best both ways, the best again.
-
-    Noise shows in the repeat. If variables do not interact, crossing keeps the sum of the losses.
-    """
-
-    def __init__(self, space: Space, incumbent: Incumbent, other: np.ndarray) -> None:
-        best, other = space.snap(np.array([incumbent.point, other]))
-        odd = np.arange(space.dim) % 2 == 1
-        crossed = [np.where(odd, best, other), np.where(odd, other, best)]
-        self.points = space.snap(np.array([other, *crossed, best]))
-        self._loss = incumbent.loss
-
-    def shows_noise(self, results: Generation, incumbent: Incumbent) -> bool:
-        other, *_, again = results.losses.tolist()
-        progress = np.fmax(abs(other - self._loss), abs(incumbent.first_loss - self._loss))
-        return differs(self._loss, again, float(progress))
-
-    def shows_separability(self, results: Generation) -> bool:
-        other, first, second, again = results.losses.tolist()
-        size = abs(other) + abs(first) + abs(second) + abs(again)
-        additive = abs(other + again - first - second) < _EQUAL * size
-        # If one half has no effect here, as in a maximum, the sum is kept by default.
-        is_one_variable = self.points.shape[1] == 1 and other != again
-        both_matter = again not in (first, second) or is_one_variable
-        return additive and both_matter and results.constraints is None

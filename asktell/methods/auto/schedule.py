@@ -1,0 +1,325 @@
+"""The choices of `Auto`: which algorithm runs next, from where, and on what scale."""
+
+import math
+
+import numpy as np
+
+from asktell.core.algorithm import Algorithm, Setup, Summary
+from asktell.core.restarts import fresh_start, population_growth
+from asktell.methods.cma.algorithm import CMA
+from asktell.methods.local.coordinate_search import BrentStep
+from asktell.methods.local.finite_difference import DifferenceDescent
+from asktell.methods.model.model_search import MODEL_LIMIT, ExpectedImprovement
+from asktell.methods.trust.search import TRUST_LIMIT, TrustSearch
+from asktell.storage import Savable, make_generator
+
+from .findings import Findings
+from .probes import Probe, SeparabilityProbe, SmoothnessProbe, StartProbe
+from .stages import DescentStage, GlobalStage, LocalStage, ModelStage, Stage, TrustStage
+
+PARTS = ("trust", "descent", "coordinate", "surrogate", "model", "multistart", "handover")
+_SETTLED = "converged: further searches found nothing better"
+_SMALL_BUDGET = 400  # up to which a Gaussian process earns its cost
+_DESCENT_NEEDS, _COORDINATE_SEARCH_NEEDS = 3, 8  # evaluations a variable
+_FULL_COVARIANCE_NEEDS = 20  # evaluations for each of its entries
+_TRUST_BEATS_DESCENT_UP_TO = 15  # variables
+_SURROGATE_PAYS_UP_TO, _ACCELERATION_PAYS_UP_TO = 60, 100
+_MODEL_STEPS, _MODEL_SHARE = 80, 0.02  # a variable, and of all evaluations
+_LOCAL_SHARE = 0.25  # of CMA-ES's evaluations, and more once local restarts have won
+_LOCAL_LEAD, _LOCAL_LEAD_WITH_CONSTRAINTS = 0, 60
+_FRUITLESS_SEARCHES = 2  # in a row end a run that has no budget
+# Where a local search failed, samples from all over the box rank at random and teach nothing.
+_NARROWING_AFTER_LOCAL, _GROWTH_AFTER_LOCAL = 0.4, 1.5
+_WIDENING_WHILE_ALL_FAILS = 3.0
+_WIDEST = 1e100  # after divergence, so that squares stay finite
+
+
+class Schedule(Savable):
+    """`ending` says why the run should end. If it goes on nevertheless, so do the stages."""
+
+    def __init__(self, setup: Setup, findings: Findings, workers: int, without: list[str]) -> None:
+        self._space, self._rng, self._sigma0 = setup.space, setup.rng, setup.sigma
+        self._findings, self._workers, self._without = findings, workers, without
+        self._asynchronous = setup.asynchronous
+        self.ending: str | None = None
+        self._notes: list[str] = []
+        self._local_spent = self._global_spent = self._model_steps = 0
+        self._local_runs = self._local_wins = self._global_runs = self._fruitless = 0
+        self._trust_struggles = False
+
+    def take_notes(self) -> list[str]:
+        notes, self._notes = self._notes, []
+        return notes
+
+    def reopen(self) -> None:
+        self.ending, self._fruitless = None, 0
+
+    # The choices.
+
+    def first(self) -> Stage:
+        findings, space = self._findings, self._space
+        if findings.noisy:
+            return self.under_noise(None)
+        is_small = space.dim <= _TRUST_BEATS_DESCENT_UP_TO and self._trust_suits()
+        if not (is_small or findings.spent):
+            return StartProbe(self._setup(findings.local_scales))
+        if stage := self._local("it is the quickest way to the nearest optimum", findings.centre):
+            return stage
+        if space.discrete is None:
+            return self._global("gradients would cost too much", findings.centre)
+        if self._model_suits():
+            return self._model("the budget is small and some variables are discrete")
+        return self._global("some variables are discrete", findings.centre)
+
+    def resumed(self, summary: Summary) -> Stage | None:
+        """The stage of which `summary` was made."""
+        if summary.popsize is not None:
+            stage = self._global("it was running", summary.centre)
+        elif summary.known is None:
+            return None
+        elif summary.shape is None:
+            stage = self._model("it was running")
+        else:
+            stage = self._trust("it was running", summary.centre)
+        stage.algorithm.resume(summary)
+        return stage
+
+    def under_noise(self, running: Stage | None) -> Stage:
+        findings, why = self._findings, "the objective is noisy"
+        self._global_runs, findings.shape = 0, None
+        running = running.follows if isinstance(running, Probe) else running
+        if isinstance(running, TrustStage | ModelStage):
+            running.algorithm.expect_noise()
+            return running.again()
+        if self._trust_suits() and not findings.plays_episodes:
+            return self._trust(why, findings.centre)
+        if self._model_suits() and not findings.plays_episodes:
+            return self._model(f"{why}, and the budget is small")
+        return self._global(why, findings.centre)
+
+    def after(self, done: Stage) -> Stage:
+        if isinstance(done, Probe):
+            return self.first() if done.follows is None else self._choose(done.follows)
+        self._account_for(done)
+        return self._choose(done)
+
+    def _account_for(self, done: Stage) -> None:
+        findings = self._findings
+        done.won = findings.incumbent.improved_since(done.rank_before)
+        if isinstance(done, GlobalStage):
+            self._global_spent += done.spent
+            is_fruitless = not done.won and findings.any_succeeded
+            self._fruitless = self._fruitless + 1 if is_fruitless else 0
+        elif isinstance(done, LocalStage):
+            self._local_spent += done.spent
+            self._local_wins += done.won and self._global_runs > 0
+            self._model_steps += done.generations * isinstance(done, TrustStage)
+        if (done.won or isinstance(done, GlobalStage)) and (shape := done.shape()) is not None:
+            findings.shape = shape
+        if (done.ending or "").startswith("diverged"):
+            self.ending = done.ending
+        elif findings.budget == math.inf and self._fruitless >= _FRUITLESS_SEARCHES:
+            self.ending = _SETTLED
+
+    def _choose(self, done: Stage) -> Stage:
+        findings, ending = self._findings, done.ending
+        if findings.noisy:
+            return self._go_on_under_noise(done)
+        if isinstance(done, TrustStage) and (stage := self._after_trust(done)):
+            return stage
+        if stage := self._if_separable(done):
+            return stage
+        if isinstance(done, LocalStage):
+            is_flat = done.began_flat or findings.has_steps or self._space.discrete is not None
+            if (
+                is_flat
+                and self._model_suits()
+                and not (self._global_runs or findings.has_constraints)
+            ):
+                return self._model(f"the budget is small and the objective has steps ({ending})")
+        elif done.won:
+            why = f"it polishes the new best point ({ending})"
+            if stage := self._local(why, findings.centre, polishes=True):
+                return stage
+        if self._local_restart_is_due(done):
+            why = f"another basin may be better ({ending})"
+            if stage := self._local(why, self._fresh_start()):
+                return stage
+        # At first halfway to the best point: near what is good, but not tied to its basin.
+        partner = self._fresh_start() if self._global_runs else findings.centre
+        return self._global(
+            f"a wider search may find better ({ending})", (self._fresh_start() + partner) / 2
+        )
+
+    def _go_on_under_noise(self, done: Stage) -> Stage:
+        if isinstance(done, TrustStage) and not self.ending:
+            why = f"it averages over more evaluations ({done.ending})"
+            return self._global(why, done.algorithm.estimate(), done.algorithm.summary().spread)
+        self.ending = done.ending
+        return done.again()
+
+    def _after_trust(self, done: TrustStage) -> Stage | None:
+        """Where the model fits badly and yet the objective is smooth, differences do better."""
+        findings = self._findings
+        if findings.has_plateaus:
+            return None
+        if not (done.is_unfinished and done.won and self._descent_suits()):
+            return done.again() if done.struggles else None
+        if findings.is_smooth is None:
+            setup = self._setup(done.algorithm.summary().spread)
+            return SmoothnessProbe(setup, done, findings.incumbent.loss, done.algorithm.signal)
+        self._trust_struggles = True
+        return self._descent(f"the objective is smooth ({done.ending})", findings.centre, False)
+
+    def _if_separable(self, done: Stage) -> Stage | None:
+        """Once in a run: the test, and then the search."""
+        findings, space = self._findings, self._space
+        is_free = not findings.has_constraints and space.polytope is None
+        is_affordable = findings.remaining >= _COORDINATE_SEARCH_NEEDS * space.dim
+        if not (is_free and is_affordable and findings.any_succeeded and self._uses("coordinate")):
+            return None
+        if findings.is_separable is None:
+            setup, loss = self._setup(self._sigma0), findings.incumbent.loss
+            return SeparabilityProbe(setup, done, loss, self._fresh_start())
+        if not findings.is_separable:
+            return None
+        findings.is_separable = False
+        search = BrentStep(self._setup(self._scales()))
+        return self._begin(Stage(search), "coordinate search", "the variables test as separable")
+
+    def _local_restart_is_due(self, done: Stage) -> bool:
+        if done.misled or not (self._findings.any_succeeded and self._uses("multistart")):
+            return False
+        share = _LOCAL_SHARE * (1 + min(self._local_wins, 3) / 2)
+        lead = (
+            _LOCAL_LEAD_WITH_CONSTRAINTS
+            if self._findings.has_constraints
+            else _LOCAL_LEAD * (not self._trust_struggles)
+        )
+        return self._local_spent < share * self._global_spent + lead * self._space.dim
+
+    # What suits the objective.
+
+    def _uses(self, part: str) -> bool:
+        return part not in self._without
+
+    def _model_suits(self) -> bool:
+        is_small = self._findings.budget <= _SMALL_BUDGET and self._space.dim <= MODEL_LIMIT
+        return is_small and self._uses("model")
+
+    def _trust_suits(self) -> bool:
+        """Its steps take milliseconds, so a long run gets only so many."""
+        dim = self._space.dim
+        allowed = _MODEL_STEPS * dim + _MODEL_SHARE * self._findings.spent
+        return dim <= TRUST_LIMIT and self._model_steps < allowed and self._uses("trust")
+
+    def _descent_suits(self) -> bool:
+        findings, space = self._findings, self._space
+        is_exact = findings.rounding.is_exact and findings.is_smooth is not False
+        is_open = space.discrete is None and not findings.has_constraints and space.polytope is None
+        return is_exact and is_open and self._uses("descent")
+
+    def _local(self, why: str, start: np.ndarray, polishes: bool = False) -> Stage | None:
+        findings, space = self._findings, self._space
+        is_large = space.dim > _TRUST_BEATS_DESCENT_UP_TO
+        prefers_descent = (is_large or self._trust_struggles) and self._descent_suits()
+        if self._trust_suits() and not prefers_descent:
+            return self._trust(why, start, polishes)
+        is_affordable = findings.budget >= _DESCENT_NEEDS * space.dim
+        if is_affordable and (space.discrete is None or polishes) and self._uses("descent"):
+            return self._descent(why, start, polishes)
+        return None
+
+    # Starts and scales.
+
+    def _scales(self) -> np.ndarray:
+        """An open variable may have outgrown its start, or need to look beyond it."""
+        findings, sigma0 = self._findings, self._sigma0
+        if not findings.any_succeeded:
+            widened = sigma0 * _WIDENING_WHILE_ALL_FAILS ** min(self._global_runs, 20)
+        elif self._global_runs % 2:
+            widened = sigma0
+        else:
+            widened = np.maximum(sigma0, np.minimum(np.abs(findings.centre) / 2, _WIDEST))
+        return np.where(self._space.boxed, sigma0, widened)
+
+    def _local_scales(self, start: np.ndarray) -> np.ndarray:
+        self._local_runs += 1
+        if self._local_runs == 1:
+            return self._findings.local_scales
+        return np.minimum(
+            self._scales(), np.maximum(self._findings.local_scales, np.abs(start) / 2)
+        )
+
+    def _fresh_start(self) -> np.ndarray:
+        """Anywhere between two bounds; otherwise around the start or the best point."""
+        space, rng = self._space, self._rng
+        centre = np.where(space.boxed | (rng.random() < 0.5), space.start, self._findings.centre)
+        sigma = np.where(space.boxed, (space.high - space.low) / 4, self._scales())
+        return fresh_start(space, centre, sigma, rng)
+
+    # The stages.
+
+    def _setup(self, sigma: np.ndarray, mean: np.ndarray | None = None) -> Setup:
+        findings, rng = self._findings, make_generator(int(self._rng.integers(2**62)))
+        mean = findings.centre if mean is None else mean
+        return Setup(
+            self._space, rng, mean, sigma, findings.noisy, self._asynchronous, findings.budget
+        )
+
+    def _begin(self, stage: Stage, name: str, why: str) -> Stage:
+        stage.rank_before = self._findings.incumbent.rank
+        self._notes.append(f"{name}, because {why}")
+        return stage
+
+    def _hand_points_to(self, algorithm: Algorithm) -> None:
+        if self._uses("handover"):
+            self._findings.hand_points_to(algorithm)
+
+    def _trust(self, why: str, start: np.ndarray, polishes: bool = False) -> Stage:
+        is_first = not (self._local_runs or self._global_runs)
+        workers = 1 if self._asynchronous else self._workers
+        search = TrustSearch(self._setup(self._local_scales(start), start), workers=workers)
+        if is_first or self._findings.noisy:
+            self._hand_points_to(search)
+        return self._begin(TrustStage(search, polishes), "trust region", why)
+
+    def _descent(self, why: str, start: np.ndarray, polishes: bool) -> Stage:
+        descent = DifferenceDescent(
+            self._setup(self._local_scales(start), start),
+            workers=self._workers,
+            rounding=self._findings.rounding,
+        )
+        return self._begin(DescentStage(descent, polishes), "quasi-Newton descent", why)
+
+    def _model(self, why: str) -> Stage:
+        model = ExpectedImprovement(self._setup(self._sigma0), workers=self._workers)
+        self._hand_points_to(model)
+        self._global_runs += 1
+        return self._begin(ModelStage(model), "Gaussian-process search", why)
+
+    def _global(self, why: str, start: np.ndarray, sigma: np.ndarray | None = None) -> Stage:
+        findings, dim = self._findings, self._space.dim
+        surrogate = self._uses("surrogate") and dim <= _SURROGATE_PAYS_UP_TO
+        is_large = dim > _ACCELERATION_PAYS_UP_TO
+        is_brief = findings.budget < _FULL_COVARIANCE_NEEDS * dim**2
+        cma = CMA(
+            self._setup(self._space.default_sigma()),
+            covariance="diagonal" if is_large and is_brief else "auto",
+            surrogate=surrogate and not findings.has_constraints,
+            accelerate=not (findings.noisy or is_large),
+            workers=self._workers,
+        )
+        sigma = self._sigma0 if sigma is None else sigma
+        growth = population_growth(min(self._global_runs, 8))
+        if (self._local_runs or self._global_runs) and not findings.noisy:
+            sigma = np.where(self._space.boxed, _NARROWING_AFTER_LOCAL, 1) * self._scales()
+            growth *= _GROWTH_AFTER_LOCAL
+        cma.start(start, sigma, growth)
+        if not self._global_runs:
+            self._hand_points_to(cma)
+        if findings.shape is not None and self._uses("handover"):
+            cma.assume_shape(findings.shape)
+        self._global_runs += 1
+        name = f"{'surrogate ' * cma.surrogate}CMA-ES with population {cma.popsize}"
+        return self._begin(GlobalStage(cma), name, why)
