@@ -263,4 +263,4 @@ def test_a_checkpoint_of_format_1_opens_as_a_study(name, tmp_path):
     batch = study.ask(3)
     assert not set(batch.ids) & set(history["candidate"])
     study.tell(batch, [-7, 1, 2], [[-1, -1]] * 3 if name == "constraints" else None)
-    assert (Study(path).result.value, Study(path).result.evaluations) == (-7, count + 3)
+    assert Study(path).result.trials["value"][count:].tolist() == [-7, 1, 2]

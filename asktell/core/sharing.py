@@ -67,6 +67,10 @@ class SharedSearch:
         return parameters_of(type(self.opt)) if is_ours(type(self.opt)) else ()
 
     @property
+    def learns_from_surplus(self) -> bool:
+        return self._algorithm.learns_from_surplus
+
+    @property
     def popsize(self) -> int | None:
         return self._algorithm.summary().popsize
 
@@ -90,7 +94,7 @@ class SharedSearch:
         """`n` candidates unless the budget is too small; by default, at least one."""
         books, algorithm = self._books, self._algorithm
         if workers is not None and "workers" in self.options_taken:
-            if n == 1 and books.remaining:  # nobody waits for a test, so it need not fill a round
+            if n and books.remaining:  # a test need not fill a round: surplus candidates do
                 algorithm.set_workers(1)
                 books.check_to_make(algorithm)
             algorithm.set_workers(workers)

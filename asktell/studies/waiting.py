@@ -5,6 +5,7 @@ import time
 from collections.abc import Sequence
 
 from asktell.core.batch import Batch
+from asktell.core.sharing import SharedSearch
 from asktell.errors import BudgetExhausted
 from asktell.running.journal import STUDY
 from asktell.storage.study_file import PendingRow, Transaction
@@ -17,9 +18,13 @@ _SHORTEST_WAIT = 60.0  # seconds
 _STRAGGLING_SHARE = 0.25  # of a batch, without which the next one may be planned
 
 
-def _count_workers(n: int, out: int) -> int:
-    """Who asks for several runs them as a batch. Who asks for one is one of those at work."""
-    return n if n > 1 else out + 1
+def _count_workers(n: int, out: int, search: SharedSearch) -> int:
+    """Who asks for several runs them as a batch. Who asks for one is one of those at work.
+
+    A generation for all of those would wait for the slowest. So it stays as small as it can be,
+    if the method learns from the surplus candidates that the others then get.
+    """
+    return n if n > 1 or search.learns_from_surplus else out + 1
 
 
 def _lost_among(out: Sequence[PendingRow], file: Transaction, state: State) -> list[int]:
@@ -63,7 +68,7 @@ def ask(file: Transaction, state: State, n: int | None) -> Batch:
     waited_for = len(out) - len(lost)
     if not state.search.opt.remaining:
         raise BudgetExhausted(_why_exhausted(state.search.opt.budget, waited_for))
-    workers = own.get("workers") or (_count_workers(n, waited_for) if n else None)
+    workers = own.get("workers") or (_count_workers(n, waited_for, state.search) if n else None)
     if workers and workers > 1 and "began" not in own:
         state.begin_for(file, workers)
     search = state.change()
