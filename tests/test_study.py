@@ -208,6 +208,21 @@ def test_constraints_and_maximizing(path):
     assert list(result.trials) == ["candidate", "value", "constraint0", "constraint1", "x0", "x1"]
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_a_noisy_lab_with_constraints_gets_full_batches_and_a_measured_result(seed, path):
+    study, rng = Study(path, LAB, noisy=True, budget=64, seed=seed), np.random.default_rng(seed)
+    for _ in range(8):
+        batch = study.ask(8)
+        ran = [x | {"heat": round(x["heat"])} for x in batch]
+        values = [loss(x) + 0.1 * rng.standard_normal() for x in ran]
+        study.tell(batch, values, [x["heat"] - 58 for x in ran], x=ran)
+    for _ in range(2):
+        result = study.result
+        assert result.stop_reason == "budget spent" and result.x["heat"] <= 58
+        assert abs(result.value - loss(result.x)) < 3 * result.standard_error < 0.5
+        study.tell(3, 9.0, [0.0], correct=True)
+
+
 def test_the_same_line_makes_and_opens_it_and_other_settings_are_refused(path):
     with pytest.raises(FileNotFoundError, match="give x0 or bounds"):
         Study(path)

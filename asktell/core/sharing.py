@@ -2,6 +2,7 @@
 order, may run other settings than they were given, and may never answer.
 """
 
+import dataclasses
 import math
 from collections.abc import Collection, Mapping
 from typing import NamedTuple
@@ -17,13 +18,17 @@ from .batch import Batch, Draw, Origin, Span
 from .generation import Generation, Recipe
 from .ledger import Entry
 from .noise.detection import differs
-from .noise.statistics import NoiseHints, summarize
+from .noise.measurement import repeated
 from .optimizer import Optimizer
 from .records import unused_like
-from .trials import Table
+from .repeats import best_repeated, holds_noise
+from .result import Result
+from .trials import Table, Trials
 
 _FILLER_RADII = (-1.5, 0.2)  # powers of ten, in first step sizes
 _SAME_SETTINGS = 0.1  # first step sizes: rounding, which the noise of a measurement hides
+_LAST_SHARE = 0.4  # of a budget, within which a noisy result is measured
+_FAR_MORE_PRECISE = 2.0  # a ratio of standard errors
 
 
 class Outcome(NamedTuple):
@@ -93,23 +98,42 @@ class SharedSearch:
     def ask(self, n: int | None, workers: int | None) -> Batch:
         """`n` candidates unless the budget is too small; by default, at least one."""
         books, algorithm = self._books, self._algorithm
-        if workers is not None and "workers" in self.options_taken:
-            if n and books.remaining:  # a test need not fill a round: surplus candidates do
-                algorithm.set_workers(1)
-                books.check_to_make(algorithm)
-            algorithm.set_workers(workers)
+        if n and books.remaining:
+            self._plan(workers)
         wanted = int(min(1 if n is None else n, books.remaining))
-        spans = list(self.opt.ask(n).runs)
+        check = self._last_measurement() if n else None
+        offered = n if check is None else min(wanted, check.size - check.asked)
+        spans = list(self.opt.ask(offered).runs)
         missing = wanted - sum(stop - start for _, start, stop in spans)
         if missing > 0 and n is None:
             return self.ask(1, workers)
         if missing > 0:
-            spans.append(self._ledger.hand_out(self._fillers(missing), missing))
+            entry = self._fillers(missing) if check is None else self._repeats(check, missing)
+            spans.append(self._ledger.hand_out(entry, missing))
         if any(self._ledger.entries[draw.number].role == "surplus" for draw, _, _ in spans):
             books.expect_arrivals(algorithm)
         batch = Batch(self.origin, tuple(spans))
         self._note_out(batch)
         return batch
+
+    def _plan(self, workers: int | None) -> None:
+        """A test for noise need not fill a round, as it would alone: surplus candidates do."""
+        has_workers = workers is not None and "workers" in self.options_taken
+        if has_workers:
+            self._algorithm.set_workers(1)
+        self._books.check_to_make(self._algorithm)
+        if has_workers and workers:
+            self._algorithm.set_workers(workers)
+
+    def _last_measurement(self) -> Entry | None:
+        """The repeats that are out, if they measure a noisy result at the end of the budget."""
+        books, entry = self._books, self._books.awaited
+        is_late = books.remaining < _LAST_SHARE * books.limits.budget
+        return entry if self.opt.noisy and is_late and entry and entry.role == "check" else None
+
+    def _repeats(self, check: Entry, count: int) -> Entry:
+        """The search is over, so what is left can only make its result more precise."""
+        return self._ledger.open_rows(repeated(check.draw.rows(0, 1)[0], count), "outside")
 
     def _fillers(self, count: int) -> Entry:
         """Points about the estimate, for a method that has none to offer while it waits."""
@@ -195,6 +219,31 @@ class SharedSearch:
             books.open = None  # nothing was learned, so the method proposes anew
         self.opt.tell(Batch(self.origin, ()), [])
 
+    # The result.
+
+    def result(self, table: Table) -> Result:
+        """`table` holds every evaluation, in the order of their ids.
+
+        A noisy result is measured in several rounds, for which full batches may leave no room. The
+        repeats that were made then show a better one than the optimizer has.
+        """
+        space, sign = self._space, self.sign
+        result = dataclasses.replace(self.opt.result, _trials=Trials.of(table, space, sign))
+        if result.standard_error is None or result.stop_reason is None:
+            return result
+        last = best_repeated(table.select(slice(int((1 - _LAST_SHARE) * len(table.ids)), None)))
+        if last is None or not _FAR_MORE_PRECISE * (last.error or 0) < result.standard_error:
+            return result
+        x = space.value(arrays.like(last.row, space.start))
+        return dataclasses.replace(
+            result,
+            x=x,
+            value=sign * last.loss,
+            standard_error=last.error,
+            feasible=True,
+            constraints=last.constraints,
+        )
+
     # Starting again.
 
     def begun_again(self, table: Table, options: Mapping[str, object]) -> "SharedSearch":
@@ -208,12 +257,11 @@ class SharedSearch:
         books.succeed(self._books)
         if not len(table.ids):
             return again
-        if not again.opt.noisy and _holds_noise(table):
+        if not again.opt.noisy and holds_noise(table):
             books.found_noise(algorithm)
         again._take_in(table)
         if visited := record["summary"]["visited"]:
             algorithm.resume(algorithm.summary()._replace(visited=visited))
-        again._recommend_repeated_row(table)
         return again
 
     def _take_in(self, table: Table) -> None:
@@ -241,26 +289,3 @@ class SharedSearch:
         has_own_estimate = algorithm.learns_from_any or algorithm.learns_from_surplus
         if books.tally.any_succeeded and space.dim and not has_own_estimate:
             self.opt.x = space.value(books.tally.best.row)
-
-    def _recommend_repeated_row(self, table: Table) -> None:
-        """Under noise, a run that ends in repeats of one point was measuring its result."""
-        if not self.opt.noisy:
-            return
-        differ = np.flatnonzero((table.rows != table.rows[-1]).any(axis=1))
-        repeats = table.select(slice(differ[-1] + 1 if len(differ) else 0, None))
-        if len(repeats.ids) > 1:
-            constraints = repeats.constraints if repeats.constraints.shape[1] else None
-            results = Generation(None, repeats.losses, constraints)
-            row = arrays.like(repeats.rows[0], self._space.start)
-            verdict = summarize(row, results, NoiseHints(self._books.tally.best.loss, 0.0))
-            if verdict is not None:
-                self._books.verifier.restore({"recommendation": vars(verdict), "ending": None})
-
-
-def _holds_noise(table: Table) -> bool:
-    """Whether some point gave two values."""
-    worked = table.select(np.isfinite(table.losses))
-    if not len(worked.ids):
-        return False
-    _, first, same = np.unique(worked.rows, axis=0, return_index=True, return_inverse=True)
-    return differs(worked.losses[first][same.ravel()], worked.losses, np.ptp(worked.losses))

@@ -96,8 +96,12 @@ class State:
         own |= {row.candidate: row for row in rows if not file.row_of(row.candidate)}
         return sorted(own.values())
 
-    def table(self, file: Transaction, rows: Sequence[HistoryRow]) -> Table:
-        return as_table(rows, self.origin.space, self.search.sign, file.name)
+    def told(self, file: Transaction) -> Table:
+        return self._table(file, checked_rows(file.counted(), file.name))
+
+    def _table(self, file: Transaction, rows: Sequence[HistoryRow]) -> Table:
+        table = as_table(rows, self.origin.space, self.search.sign, file.name)
+        return table.select(table.ids.argsort())
 
     def trials(self, file: Transaction) -> Columns:
         rows = checked_rows(file.counted(), file.name)
@@ -111,7 +115,7 @@ class State:
             "failure": [row.failure for row in rows],
             "seconds": np.array([row.seconds for row in rows], dtype=float),
         }
-        return self.table(file, rows).columns(self.origin.space, self.search.sign, **others)
+        return self._table(file, rows).columns(self.origin.space, self.search.sign, **others)
 
     def unlearned_ids(self, file: Transaction) -> set[int | None]:
         """Of the rows that the snapshot knows nothing of."""
@@ -144,10 +148,9 @@ class State:
 
     def begin_again(self, file: Transaction, **options: object) -> None:
         """Forget what was learned, and learn from the rows that count now."""
-        rows = checked_rows(file.counted(), file.name)
         options = {"noisy": bool(self.settings.get("noisy")), **options}
         self.change()
-        self.search = self.search.begun_again(self.table(file, rows), options)
+        self.search = self.search.begun_again(self.told(file), options)
 
     def change(self) -> SharedSearch:
         """The search, which no longer matches the file until it is saved."""

@@ -1,7 +1,6 @@
 """`Study`: the ask/tell protocol through a file."""
 
 import contextlib
-import dataclasses
 import os
 import threading
 from collections.abc import Iterator, ValuesView
@@ -11,10 +10,10 @@ from asktell import methods
 from asktell.core.batch import Batch
 from asktell.core.optimizer import Optimizer
 from asktell.core.result import Result
-from asktell.core.trials import Columns, Trials
+from asktell.core.trials import Columns
 from asktell.errors import check_count, check_flag, check_positive
 from asktell.running.journal import STUDY
-from asktell.running.rows import HistoryRow, checked_rows
+from asktell.running.rows import HistoryRow
 from asktell.spaces.named import NamedSpace, variables_of
 from asktell.spaces.variables import Choice, Float
 from asktell.storage.study_file import StudyFile, Transaction
@@ -255,9 +254,7 @@ class Study:
     def result(self) -> Result:
         """The recommendation so far, with every evaluation in its `trials`."""
         with self._caught_up() as (file, state):
-            table = state.table(file, checked_rows(file.counted(), file.name))
-            trials = Trials.of(table, self._origin.space, state.search.sign)
-            return dataclasses.replace(state.search.opt.result, _trials=trials)
+            return state.search.result(state.told(file))
 
     @property
     def trials(self) -> Columns:
