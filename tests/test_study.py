@@ -223,6 +223,21 @@ def test_a_noisy_lab_with_constraints_gets_full_batches_and_a_measured_result(se
         study.tell(3, 9.0, [0.0], correct=True)
 
 
+@pytest.mark.parametrize("method", ["auto", "cmaes", "fd"])
+def test_jobs_out_of_step_leave_room_to_measure_a_noisy_result(method, path):
+    study, rng = (
+        Study(path, [3, 3], method, noisy=True, budget=100, seed=0),
+        np.random.default_rng(0),
+    )
+    out = []
+    while not study.stop_reason:
+        out += [study.ask(1) for _ in range(int(min(16 - len(out), study.remaining)))]
+        batch = out.pop(rng.integers(min(len(out), 4)))
+        study.tell(batch, bowl(batch[0]) + 0.1 * rng.standard_normal())
+    result = study.result
+    assert abs(result.value - bowl(result.x)) < 3 * result.standard_error < 0.5
+
+
 def test_the_same_line_makes_and_opens_it_and_other_settings_are_refused(path):
     with pytest.raises(FileNotFoundError, match="give x0 or bounds"):
         Study(path)

@@ -69,10 +69,14 @@ class Books(Savable):
         check_memory(f"asking for {n:,} candidates", _BYTES_A_CANDIDATE * min(n, left))
         return min(n, left)
 
-    def check_to_make(self, algorithm: Algorithm) -> Entry | None:
-        """The evaluations that the verifier wants before the search goes on, if any."""
+    def check_to_make(self, algorithm: Algorithm, next_size: int | None = None) -> Entry | None:
+        """The evaluations that the verifier wants before the search goes on, if any.
+
+        Unless `next_size` more are about to be asked, most wait for the end of a generation.
+        """
         if self._check is None:
-            rows = self.verifier.rows_to_check(algorithm, None if self.open else self.last_size)
+            next_size = next_size or (None if self.open else self.last_size)
+            rows = self.verifier.rows_to_check(algorithm, next_size)
             if rows is not None:
                 self._check = self.ledger.open_rows(rows, "check")
         return self._check

@@ -99,7 +99,7 @@ class SharedSearch:
         """`n` candidates unless the budget is too small; by default, at least one."""
         books, algorithm = self._books, self._algorithm
         if n and books.remaining:
-            self._plan(workers)
+            self._plan(n, workers)
         wanted = int(min(1 if n is None else n, books.remaining))
         check = self._last_measurement() if n else None
         offered = n if check is None else min(wanted, check.size - check.asked)
@@ -116,20 +116,24 @@ class SharedSearch:
         self._note_out(batch)
         return batch
 
-    def _plan(self, workers: int | None) -> None:
+    def _plan(self, n: int, workers: int | None) -> None:
         """A test for noise need not fill a round, as it would alone: surplus candidates do."""
         has_workers = workers is not None and "workers" in self.options_taken
         if has_workers:
             self._algorithm.set_workers(1)
-        self._books.check_to_make(self._algorithm)
+        # Surplus candidates could use up the budget before the generation is complete.
+        self._books.check_to_make(self._algorithm, n if self._is_ending_under_noise else None)
         if has_workers and workers:
             self._algorithm.set_workers(workers)
 
+    @property
+    def _is_ending_under_noise(self) -> bool:
+        return self.opt.noisy and self._books.remaining < _LAST_SHARE * self._books.limits.budget
+
     def _last_measurement(self) -> Entry | None:
         """The repeats that are out, if they measure a noisy result at the end of the budget."""
-        books, entry = self._books, self._books.awaited
-        is_late = books.remaining < _LAST_SHARE * books.limits.budget
-        return entry if self.opt.noisy and is_late and entry and entry.role == "check" else None
+        entry = self._books.awaited
+        return entry if self._is_ending_under_noise and entry and entry.role == "check" else None
 
     def _repeats(self, check: Entry, count: int) -> Entry:
         """The search is over, so what is left can only make its result more precise."""
