@@ -45,7 +45,7 @@ class Schedule(Savable):
         self._notes: list[str] = []
         self._local_spent = self._global_spent = self._model_steps = 0
         self._local_runs = self._local_wins = self._global_runs = self._fruitless = 0
-        self._trust_struggles = False
+        self._trust_struggles = self.began_with_trust = False
 
     def take_notes(self) -> list[str]:
         notes, self._notes = self._notes, []
@@ -280,6 +280,7 @@ class Schedule(Savable):
         is_first = not (self._local_runs or self._global_runs)
         workers = 1 if self._asynchronous else self._workers
         search = TrustSearch(self._setup(self._local_scales(start), start), workers=workers)
+        self.began_with_trust |= is_first and not self._asynchronous
         if is_first or self._findings.noisy:
             self._hand_points_to(search)
         return self._begin(TrustStage(search, polishes), "trust region", why)

@@ -6,10 +6,11 @@ from asktell.core.algorithm import ONE_SEED_FOR_ALL, Algorithm, Setup, Summary
 from asktell.core.generation import Generation, Points
 from asktell.core.trajectory import Trajectory
 from asktell.errors import check_memory
+from asktell.methods.trust.search import first_noise_test
 
 from .findings import Findings
 from .schedule import Schedule
-from .stages import GlobalStage, Stage, TrustStage
+from .stages import GlobalStage, Stage
 from .visited import Visited
 
 _LARGEST_PADDED_BATCH = 20  # rounds of the workers; in a larger one, idle workers hardly matter
@@ -51,8 +52,7 @@ class StagedSearch(Algorithm):
 
     @property
     def first_noise_test(self) -> int:  # type: ignore[override]
-        stage = self._stage
-        return stage.algorithm.first_noise_test if isinstance(stage, TrustStage) else 0
+        return first_noise_test(self.workers) if self._schedule.began_with_trust else 0
 
     def _sampler(self) -> Algorithm | None:
         """The running algorithm, if it has points to spare and an estimate of its own."""

@@ -23,6 +23,7 @@ _TOO_STEEP = 2  # times the range of all losses, over one sigma
 _SLOW_DECAY, _SLOW_GAIN = 0.3, 1e-3  # a window's gain, beside the one before and beside the loss
 _HOPELESS_RANGE = 0.01  # of recent losses, beside the incumbent's lead
 _HOPELESS_OUTLOOK = 0.1  # a model's gain left nearby, beside that lead
+_PW = 0.35
 _STUMBLES = 10  # poor steps, less a share of the good ones, that make a model struggle
 _LONGEST_TRUST = 120  # steps a variable
 _AVERAGING_NEEDS = 100  # evaluations a variable, for CMA-ES to do better under noise than a model
@@ -124,7 +125,7 @@ class TrustStage(LocalStage):
         is_feasible = (search.outputs[1:] <= 0).all()
         if is_feasible and search.outlook < _HOPELESS_OUTLOOK * findings.incumbent.lead_over(loss):
             return "it converges to a worse point"
-        if search.stumbles >= _STUMBLES and not self._has_struggled:
+        if search.stumbles >= _STUMBLES / search.workers**_PW and not self._has_struggled:
             self.struggles = self._has_struggled = True
             return "the model fits badly"
         return "it crawls" if is_long or self._crawls(window=5 * (dim + 3)) else None

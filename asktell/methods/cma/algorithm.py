@@ -47,7 +47,8 @@ class CMA(Algorithm):
         self.surrogate = surrogate and not (setup.noisy or setup.asynchronous)
         self.workers = workers
         self._accelerate = accelerate
-        self._first_popsize = popsize or -(-default_popsize(space.dim) // workers) * workers
+        self._first_popsize = popsize or default_popsize(space.dim)
+        self._multiple = 1 if popsize else workers
         self._walls = SoftWalls(space.low, space.high, self.sigma0) if space.bounded else None
         self.start(setup.mean, setup.sigma, 1)
 
@@ -62,6 +63,7 @@ class CMA(Algorithm):
     def start(self, mean: np.ndarray, sigma: np.ndarray, growth: float) -> None:
         super().start(mean, sigma, growth)
         dim, popsize = len(mean), grown(self._first_popsize, growth)
+        popsize += -popsize % self._multiple
         needed = 8 * _COPIES_OF_A_POPULATION * popsize * (dim + 2)
         check_memory(f"a population of {popsize:,} with {dim:,} variables", needed)
         self._distribution = SearchDistribution(mean, sigma, popsize, self.form, self._accelerate)

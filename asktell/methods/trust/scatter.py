@@ -6,7 +6,7 @@ from asktell.spaces.space import Space
 
 from .region import Region
 
-_DISTANCES = (0.15, 0.6)  # from the step's end, beside its length: about where the next will go
+_DISTANCES = (0.4, 1.4)  # from the step's end, beside its length: about where the next will go
 _FAR_DISTANCES = (1.0, 10.0)  # radii, for points beyond what a quadratic can use
 _FAR_SHARE = 0.5
 _WIDENING, _MOST_WIDENINGS = 1.05, 200  # for each evaluation that has failed

@@ -36,10 +36,19 @@ _REACHES = (2.5, 0.4, 6.0, 0.15)  # of further steps in a batch, beside the firs
 _WORKERS_A_STEP = 4
 _SUSPICIOUS_STEPS = 6  # poor ones, after which noise is looked for
 _SPARE_FOR_A_REPEAT = 3  # workers
-_NOISE_TEST_AFTER, _ROUNDS_BEFORE_A_NOISE_TEST = 20, 10
+_NOISE_TEST_AFTER, _ROUNDS_BEFORE_A_NOISE_TEST = 20, 40
 _FORGIVEN = 0.3  # of a poor step, by each good one
 _AT_THE_RIM = 0.9  # radii; the region has held back a longer step
 _RUNAWAY = 1e100
+
+
+def first_noise_test(workers: int) -> int:
+    """Early, as noise changes the fits. But a spare worker makes a test that costs no round."""
+    return (
+        _ROUNDS_BEFORE_A_NOISE_TEST * workers
+        if workers > _SPARE_FOR_A_REPEAT
+        else _NOISE_TEST_AFTER
+    )
 
 
 class PendingSteps(Savable):
@@ -69,7 +78,7 @@ class TrustSearch(Algorithm):
             )
         check_memory(f"batches for {workers:,} workers", 64 * workers * (dim + 2))
         self.workers, self._widest = workers, widest
-        self.first_noise_test = max(_NOISE_TEST_AFTER, _ROUNDS_BEFORE_A_NOISE_TEST * workers)
+        self.first_noise_test = first_noise_test(workers)
         self._samples, self._has_repeated = Samples(dim), False
         self.start(self.mean, self.sigma0, 1)
 
