@@ -129,7 +129,7 @@ def test_surplus_candidates_teach_only_methods_with_a_model(variant):
     opt.tell(batch[::-1], evaluate(batch[::-1]))
     run(twin, generations=1)
     assert opt.result.evaluations == len(batch)
-    learns_from_all = variant.startswith(("auto", "trust"))
+    learns_from_all = variant.startswith(("auto", "trust", "model"))
     assert (future(opt, 4) != future(twin, 4)) == learns_from_all
 
 

@@ -13,6 +13,7 @@ from asktell.storage import Savable
 _REAL_GAIN = 1e-11  # relative to the loss
 _FEW_DIGITS = 1e-3  # a rounding that makes steps of the values, as of a count
 _POINTS_HANDED_ON = 500
+_POINTS_IN_A_PART = 100  # a study saves each part at every ask
 
 
 class Incumbent(BestPoint):
@@ -80,7 +81,10 @@ class Findings(Savable):
 
     def keep_for_a_model(self, generation: Generation) -> None:
         if self._space.dim <= TRUST_LIMIT and not isinstance(generation.points, Recipe):
-            self._known.append(generation.part(0, len(generation.losses)))
+            part = generation.part(0, len(generation.losses))
+            if self._known and _can_join(self._known[-1], part):
+                part = _joined(self._known.pop(), part)
+            self._known.append(part)
             while sum(len(part.losses) for part in self._known) > _POINTS_HANDED_ON:
                 del self._known[0]
 
@@ -89,3 +93,17 @@ class Findings(Savable):
         known, self._known = self._known, []
         for generation in known:
             algorithm.take_in(generation)
+
+
+def _can_join(first: Generation, second: Generation) -> bool:
+    is_alike = np.shape(first.constraints)[1:] == np.shape(second.constraints)[1:]  # type: ignore
+    return is_alike and len(first.losses) < _POINTS_IN_A_PART
+
+
+def _joined(first: Generation, second: Generation) -> Generation:
+    joined = Generation(
+        np.concatenate([first.points, second.points]), np.append(first.losses, second.losses)
+    )
+    if first.constraints is not None and second.constraints is not None:
+        joined.constraints = np.concatenate([first.constraints, second.constraints])
+    return joined

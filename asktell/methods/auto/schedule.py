@@ -39,7 +39,7 @@ class Schedule(Savable):
 
     def __init__(self, setup: Setup, findings: Findings, workers: int, without: list[str]) -> None:
         self._space, self._rng, self._sigma0 = setup.space, setup.rng, setup.sigma
-        self._findings, self._workers, self._without = findings, workers, without
+        self._findings, self.workers, self._without = findings, workers, without
         self._asynchronous = setup.asynchronous
         self.ending: str | None = None
         self._notes: list[str] = []
@@ -278,7 +278,7 @@ class Schedule(Savable):
 
     def _trust(self, why: str, start: np.ndarray, polishes: bool = False) -> Stage:
         is_first = not (self._local_runs or self._global_runs)
-        workers = 1 if self._asynchronous else self._workers
+        workers = 1 if self._asynchronous else self.workers
         search = TrustSearch(self._setup(self._local_scales(start), start), workers=workers)
         self.began_with_trust |= is_first and not self._asynchronous
         if is_first or self._findings.noisy:
@@ -288,13 +288,13 @@ class Schedule(Savable):
     def _descent(self, why: str, start: np.ndarray, polishes: bool) -> Stage:
         descent = DifferenceDescent(
             self._setup(self._local_scales(start), start),
-            workers=self._workers,
+            workers=self.workers,
             rounding=self._findings.rounding,
         )
         return self._begin(DescentStage(descent, polishes), "quasi-Newton descent", why)
 
     def _model(self, why: str) -> Stage:
-        model = ExpectedImprovement(self._setup(self._sigma0), workers=self._workers)
+        model = ExpectedImprovement(self._setup(self._sigma0), workers=self.workers)
         self._hand_points_to(model)
         self._global_runs += 1
         return self._begin(ModelStage(model), "Gaussian-process search", why)
@@ -309,7 +309,7 @@ class Schedule(Savable):
             covariance="diagonal" if is_large and is_brief else "auto",
             surrogate=surrogate and not findings.has_constraints,
             accelerate=not (findings.noisy or is_large),
-            workers=self._workers,
+            workers=self.workers,
         )
         sigma = self._sigma0 if sigma is None else sigma
         growth = population_growth(min(self._global_runs, 8))

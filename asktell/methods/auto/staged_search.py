@@ -84,6 +84,12 @@ class StagedSearch(Algorithm):
         self._findings.budget = budget
         self._schedule.reopen()
 
+    def set_workers(self, workers: int) -> None:
+        super().set_workers(workers)
+        self._schedule.workers = workers
+        if self._stage and not self._asynchronous:
+            self._stage.algorithm.set_workers(workers)
+
     def check_trajectory(self, trajectory: Trajectory) -> None:
         self._findings.plays_episodes = True
 

@@ -57,6 +57,7 @@ class ModelSearch(Optimizer):
 class ExpectedImprovement(Algorithm):
     reads_failures = True
     reads_constraints = True
+    learns_from_surplus = True
 
     def __init__(self, setup: Setup, *, workers: int = 1) -> None:
         super().__init__(setup)
