@@ -3,7 +3,7 @@
 import copy
 import math
 import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from time import perf_counter
 from typing import Any, NamedTuple
 
@@ -12,8 +12,9 @@ import numpy as np
 from asktell.arrays import is_tensor
 from asktell.core.batch import Batch
 from asktell.core.optimizer import Optimizer
-from asktell.core.outcomes import as_number
+from asktell.core.outcomes import FOR_VECTORS, CandidateName, as_number
 from asktell.core.trajectory import Trajectory
+from asktell.core.vectors import VectorForm
 from asktell.errors import check_choice, check_flag
 from asktell.signatures import parameters_of
 from asktell.spaces.constraints import Constraint, read_constraints
@@ -25,7 +26,7 @@ _NUMBERS_AT_ONCE = 2**27  # in one call of a vectorized function, if the populat
 class Evaluated(NamedTuple):
     """Results for some candidates. `failures` holds the reasons that are known, by position."""
 
-    values: list[Any]  # numbers or trajectories
+    values: list[Any]  # numbers, trajectories or vectors; NaN where it failed
     constraints: list[np.ndarray | None]  # None where it failed; empty without any constraint
     failures: dict[int, str]
     seconds: float
@@ -73,8 +74,8 @@ def _as_table(rows: list[np.ndarray | None]) -> np.ndarray | None:
 class Point:
     """A point that no optimizer has asked, in the place of a batch of one."""
 
-    def __init__(self, x: Any, seed: int) -> None:
-        self._x, self.seeds = x, [seed]
+    def __init__(self, x: Any, seed: int, form: VectorForm | None = None) -> None:
+        self._x, self.seeds, self.form = x, [seed], form
 
     def __len__(self) -> int:
         return 1
@@ -96,7 +97,8 @@ class FunctionSource:
     constraints, and its `tell(opt, batch)` hands both to the optimizer.
 
     Args:
-        function: Takes a candidate and returns a number. NaN is a failed evaluation.
+        function: Takes a candidate and returns a number, or a vector if the optimizer has
+            `residuals` or `objectives`. NaN is a failed evaluation.
         args: Further arguments: `function(x, *args)`.
         constraints: Functions that must be at most 0, or SciPy's dicts and objects; one or a list.
         equality_tolerance: How closely an equality must hold.
@@ -150,7 +152,7 @@ class FunctionSource:
         values: list[Any] = []
         rows: list[np.ndarray | None] = []
         failures = {}
-        seeds = batch.seeds if self.pass_seed else None
+        seeds, form = batch.seeds if self.pass_seed else None, _form_of(batch)
         for position, x in enumerate(batch):
             row = None
             try:
@@ -160,7 +162,10 @@ class FunctionSource:
                     row = [c.function(batch[position], *c.args) for c in self.constraints]
             except (Exception, SystemExit) as error:
                 value, failures[position] = math.nan, self._excuse(error, batch[position])
-            values.append(value if isinstance(value, _READY) else as_number(value, x))
+            if form is not None:
+                values.append(form.read(value, x))
+            else:
+                values.append(value if isinstance(value, _READY) else as_number(value, x))
             if self.constraints:
                 blocks = [c.violations(given) for c, given in zip(self.constraints, row or ())]
                 rows.append(np.concatenate(blocks) if blocks else None)
@@ -186,7 +191,10 @@ class FunctionSource:
             if isinstance(batch, Point) or count == 1:
                 return Evaluated.failed(reason)
             return self._in_parts(batch, 1)  # to find the candidates that fail
-        values = _as_numbers(returned, batch)
+        form = _form_of(batch)
+        values = (
+            _as_numbers(returned, batch) if form is None else _as_vectors(returned, batch, form)
+        )
         blocks = [c.violations(part, count) for c, part in zip(self.constraints, given)]
         self._takes_rows = True
         rows = list(np.hstack(blocks)) if blocks else []
@@ -200,6 +208,9 @@ class FunctionSource:
         space, count = batch.origin.space, len(batch)
         if not self._takes_rows and count > 1 and getattr(space, "shape", ())[:1] == (count,):
             return count - 1  # given a square array, a function of one point might seem to work
+        form = batch.origin.form
+        if form and not self._takes_rows and count > 1 and form.length in (None, count):
+            return 1  # or a vector for each candidate could not be told from the transpose
         first_draw, _, _ = batch.runs[0]
         return max(_NUMBERS_AT_ONCE // space.size, 1) if first_draw.is_recipe else count
 
@@ -221,6 +232,10 @@ class FunctionSource:
         raise error
 
 
+def _form_of(batch: Batch | Point) -> VectorForm | None:
+    return batch.form if isinstance(batch, Point) else batch.origin.form
+
+
 def _call_on_all(constraint: Constraint, batch: Batch | Point) -> object:
     if constraint.vectorized:
         return constraint.function(batch.stacked())
@@ -236,6 +251,22 @@ def _seed_keyword(function: Callable[..., Any]) -> str | None:
     return None
 
 
+def _as_vectors(returned: Any, batch: Batch | Point, form: VectorForm) -> list[Any]:
+    """A vectorized function's rows, copied."""
+    if isinstance(returned, Mapping):  # a column for each objective
+        returned = [dict(zip(returned, row)) for row in zip(*returned.values())]
+    elif hasattr(returned, "iloc"):
+        returned = [row for _, row in returned.iterrows()] if returned.ndim > 1 else list(returned)
+    rows = len(returned) if isinstance(returned, list | tuple) or np.ndim(returned) else 0
+    if rows != len(batch):
+        raise ValueError(
+            f"with vectorized=True, the function gets all {len(batch)} candidates, one a row, and "
+            f"returns a row of residuals or objectives for each; it returned {rows} rows. To make "
+            "rows of columns, use numpy.column_stack"
+        )
+    return [form.read(row, CandidateName(batch, i)) for i, row in enumerate(returned)]
+
+
 def _as_numbers(returned: Any, batch: Batch | Point) -> list[Any]:
     """A vectorized function's values, copied, since it may reuse its array."""
     if is_tensor(returned):
@@ -247,6 +278,7 @@ def _as_numbers(returned: Any, batch: Batch | Point) -> list[Any]:
         raise ValueError(
             f"with vectorized=True, the function gets all {len(batch)} candidates, one a row, and "
             f"returns a value for each; it returned shape {array.shape}"
+            f"{FOR_VECTORS * (array.ndim > 1)}"
         )
     values = array.reshape(-1).tolist()
     if array.dtype.kind == "f":

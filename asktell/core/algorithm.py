@@ -1,7 +1,7 @@
 """The interface of an algorithm: a search without books."""
 
 import math
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 
@@ -15,6 +15,7 @@ from .lagrangian import Lagrangian
 from .trajectory import Trajectory
 
 ONE_SEED_FOR_ALL = 2**62
+GoalKind = Literal["scalar", "residuals", "front"]
 
 
 class Setup(NamedTuple):
@@ -27,6 +28,8 @@ class Setup(NamedTuple):
     noisy: bool = False
     asynchronous: bool = False
     budget: float = math.inf
+    goal: GoalKind = "scalar"
+    objectives: int = 1
 
 
 class Summary(NamedTuple):
@@ -37,7 +40,7 @@ class Summary(NamedTuple):
     shape: np.ndarray | None = None  # a covariance or inverse Hessian, up to a factor
     popsize: int | None = None
     step: StepRule | None = None  # with its memory
-    known: tuple[np.ndarray, np.ndarray, np.ndarray | None] | None = None  # as in a `Generation`
+    known: tuple[Array, ...] | None = None  # the arguments of a `Generation`
     visited: int = 0  # how far a fixed sequence of points has come
 
 
@@ -100,6 +103,10 @@ class Algorithm(Savable):
     def estimate(self) -> Array:
         """Its own estimate of the optimum."""
         return self.mean
+
+    def fit_errors(self, point: Array) -> np.ndarray | None:
+        """The Jacobian of the residuals at `point`, if it has a model of them."""
+        return None
 
     def step_size(self) -> float | None:
         """One number for the history."""

@@ -14,6 +14,7 @@ from asktell.spaces.space import Space
 from asktell.storage import Savable
 
 from .generation import Recipe
+from .vectors import VectorForm
 
 _CHUNK = 2**20  # numbers that iteration holds at once
 
@@ -21,11 +22,16 @@ _CHUNK = 2**20  # numbers that iteration holds at once
 class Origin(Savable):
     """What all candidates of one optimizer share."""
 
-    def __init__(self, space: Space, seed: int, sample_actions: bool) -> None:
+    state_version = 2
+
+    def __init__(
+        self, space: Space, seed: int, sample_actions: bool, form: VectorForm | None
+    ) -> None:
         self.token = uuid.uuid4().hex  # not from the seed: a twin's batches are foreign too
         self.space = space
         self.seed = seed
         self.sample_actions = sample_actions
+        self.form = form  # of their results, if those are vectors
 
 
 class Draw(Savable):

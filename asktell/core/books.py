@@ -102,7 +102,7 @@ class Books(Savable):
         return self._book(Batch(self.ledger.origin, (span,)), outcomes, algorithm)[0]
 
     def _book(self, batch: Batch, outcomes: Outcomes, algorithm: Algorithm) -> list[Told]:
-        losses, constraints, episodes = outcomes
+        losses, constraints, episodes, vectors = outcomes
         if self.limits.max_time is not None:
             self.limits.tick()
         if episodes is not None:
@@ -117,8 +117,15 @@ class Books(Savable):
             table = None if constraints is None else constraints[part]
             booked = losses[part]
             entry.fill(start, stop, booked, table, episodes and episodes[part])
-            self.tally.add(draw, start, booked, table)
-            self.trials.add(draw, start, booked, table)
+            own = logged = None
+            if vectors is not None:
+                own, logged = vectors[part], self.goal.for_trials(vectors[part])
+                # No algorithm sees a check, whose mean is reported as it was told.
+                entry.fill_vectors(
+                    start, own if entry.role == "check" else self.goal.for_search(own)
+                )
+            self.tally.add(draw, start, booked, table, own)
+            self.trials.add(draw, start, booked, table, logged)
             self.verifier.see_results(entry, start, stop)
             if not entry.missing:
                 del entries[draw.number]
@@ -166,8 +173,8 @@ class Books(Savable):
                 self.arrivals.add(entry.part(i, i + 1), entry.draw.generation)
 
     def show_earlier_to(self, algorithm: Algorithm, results: Generation) -> None:
-        """Another run's values teach only if they came with as many constraints as `results`."""
-        if self.earlier is not None and _width(self.earlier) == _width(results):
+        """Another run's values teach only if they came with as many numbers as `results`."""
+        if self.earlier is not None and _widths(self.earlier) == _widths(results):
             algorithm.take_in(self.earlier)
 
     def succeed(self, other: "Books") -> None:
@@ -237,7 +244,7 @@ class Books(Savable):
         tally, now, sign = self.tally, self.verdict(algorithm), self.goal.sign
         return Result(
             x=self.space.value(now.row),
-            value=sign * now.loss,
+            value=self.goal.value(now.loss, now.vector),
             standard_error=now.error,
             feasible=not now.violation and (tally.any_succeeded or not self.goal.constraint_count),
             constraints=None if now.constraints is None else arrays.copy(now.constraints),
@@ -247,7 +254,7 @@ class Books(Savable):
             notes=list(self._notes),
             history=tally.progress(now, algorithm.step_size(), sign),
             names=self.space.names(HISTORY_VARIABLES),
-            _trials=self.trials.so_far(sign),
+            _trials=self.trials.so_far(self.goal),
         )
 
     def show_best_to(self, algorithm: Algorithm) -> None:
@@ -260,7 +267,8 @@ class Books(Savable):
             constraints = np.full(count, best.violation / count)
         table = None if constraints is None else constraints[None]
         point = self.space.encode(best.row[None])
-        algorithm.take_in(Generation(point, np.array([best.loss]), table))
+        vectors = None if best.vector is None else self.goal.for_search(best.vector[None])
+        algorithm.take_in(Generation(point, np.array([best.loss]), table, vectors))
 
     def to_record(self, algorithm: Algorithm) -> Record:
         now, guesses = self.verdict(algorithm), self.guesses
@@ -290,5 +298,6 @@ class Books(Savable):
         )
 
 
-def _width(results: Generation) -> int:
-    return 0 if results.constraints is None else results.constraints.shape[1]
+def _widths(results: Generation) -> list[int]:
+    tables = results.constraints, results.vectors
+    return [0 if table is None else table.shape[1] for table in tables]

@@ -33,17 +33,26 @@ class Generation(Savable):
         points: One point a row.
         losses: What to minimize; NaN where an evaluation failed.
         constraints: A row for each point, at most 0 where met; `None` without constraints.
+        vectors: A row for each point, all NaN where it failed: its objectives, all minimized, or
+            its residuals after the robust loss, whose squares sum to its loss. `None` for a scalar
+            goal, and until the first residuals have come.
         trajectories: The episodes, for algorithms that learn from them.
         foreign: The points may come from earlier distributions, as in the asynchronous mode.
     """
 
+    vectors: np.ndarray | None = None
     trajectories: Episodes | None = None
     foreign = False
 
     def __init__(
-        self, points: Points, losses: np.ndarray, constraints: np.ndarray | None = None
+        self,
+        points: Points,
+        losses: np.ndarray,
+        constraints: np.ndarray | None = None,
+        vectors: np.ndarray | None = None,
     ) -> None:
         self.points, self.losses, self.constraints = points, losses, constraints
+        self.vectors = vectors
 
     @property
     def all_failed(self) -> bool:
@@ -51,7 +60,8 @@ class Generation(Savable):
 
     def part(self, start: int, stop: int) -> "Generation":
         constraints = None if self.constraints is None else self.constraints[start:stop]
-        return Generation(self.points[start:stop], self.losses[start:stop], constraints)
+        vectors = None if self.vectors is None else self.vectors[start:stop]
+        return Generation(self.points[start:stop], self.losses[start:stop], constraints, vectors)
 
     def best(self) -> tuple[int, float]:
         return best_of(self.losses, self.constraints)

@@ -7,11 +7,13 @@ import numpy as np
 
 from asktell.storage import Record, Savable
 
-from .algorithm import Algorithm
+from .algorithm import Algorithm, GoalKind
 from .generation import Episodes
 from .outcomes import read_constraints, read_results
+from .vectors import VectorForm
 
-Outcomes = tuple[np.ndarray, np.ndarray | None, Episodes | None]  # losses, constraints, episodes
+# Losses, constraints, episodes and vectors: raw residuals, or objectives turned to be minimized.
+Outcomes = tuple[np.ndarray, np.ndarray | None, Episodes | None, np.ndarray | None]
 
 
 class ScalarGoal(Savable):
@@ -19,6 +21,10 @@ class ScalarGoal(Savable):
 
     The first usable results settle which of the two it is, and how many constraints there are.
     """
+
+    kind: GoalKind = "scalar"
+    objectives = 1
+    form: VectorForm | None = None
 
     def __init__(self, maximize: bool) -> None:
         self.maximize = maximize
@@ -43,7 +49,31 @@ class ScalarGoal(Savable):
         is_usual = episodes is None and self.takes_episodes is False
         if not (is_usual and count == self.constraint_count):
             self._settle_kind(values, episodes, count, algorithm)
-        return -values if self.maximize else values, constraints, episodes
+        return -values if self.maximize else values, constraints, episodes, None
+
+    def turned(self, vectors: np.ndarray) -> np.ndarray:
+        """Vectors as told into those that the books keep, and back."""
+        return vectors
+
+    def for_search(self, vectors: np.ndarray) -> np.ndarray:
+        """Those of the books, as an algorithm gets them."""
+        return vectors
+
+    def for_trials(self, vectors: np.ndarray) -> np.ndarray:
+        """Without columns, if they are too long to keep for every evaluation."""
+        return vectors
+
+    def value(self, loss: float, vector: np.ndarray | None) -> float | np.ndarray:
+        """As a result shows it."""
+        return self.sign * loss
+
+    def columns(self, losses: np.ndarray, vectors: np.ndarray) -> dict[str, np.ndarray]:
+        """As a table of trials shows them."""
+        return {"value": self.sign * losses}
+
+    def options(self) -> dict[str, object]:
+        """Those of `Optimizer` that make this goal."""
+        return {"maximize": self.maximize}
 
     def _settle_kind(
         self, values: np.ndarray, episodes: Episodes | None, count: int, algorithm: Algorithm

@@ -50,6 +50,11 @@ class Entry(Generation):
                 self.constraints = np.full((self.size, constraints.shape[1]), np.nan)
             self.constraints[start:stop] = constraints
 
+    def fill_vectors(self, start: int, vectors: np.ndarray) -> None:
+        if self.vectors is None:
+            self.vectors = np.full((len(self.losses), vectors.shape[1]), np.nan)
+        self.vectors[start : start + len(vectors)] = vectors
+
     def move(self, position: int, point: Array) -> None:
         """The candidate was run at another point."""
         if not self._owns_points:
@@ -73,14 +78,16 @@ class Entry(Generation):
         for position in self.passed_over:
             self.move(position, self.points[source : source + 1][0])
             self.losses[position] = self.losses[source]
-            if self.constraints is not None:
-                self.constraints[position] = self.constraints[source]
+            for table in self.constraints, self.vectors:
+                if table is not None:
+                    table[position] = table[source]
 
     def told_so_far(self) -> Generation:
         """The results that have come in, without their points."""
         told = np.frombuffer(self.told, dtype=bool)
         constraints = None if self.constraints is None else self.constraints[told]
-        return Generation(None, self.losses[told], constraints)
+        vectors = None if self.vectors is None else self.vectors[told]
+        return Generation(None, self.losses[told], constraints, vectors)
 
     def pending(self) -> list[Span]:
         spans, first = [], 0

@@ -22,13 +22,22 @@ from .generation import Generation, Points
 from .goals import ReturnGoal, ScalarGoal
 from .ledger import Entry
 from .limits import OUT_OF_TIME, Limits
-from .options import SPACE_OPTIONS, inherit_options, unknown_option
+from .options import (
+    SPACE_OPTIONS,
+    VECTOR_OPTIONS,
+    Directions,
+    Objectives,
+    inherit_options,
+    unknown_option,
+)
 from .records import unused_like
 from .restarts import Restarts, fresh_start
-from .result import Result
+from .result import Result, shown
+from .vector_goals import FrontGoal, choose_goal
 from .warm_start import read_warm_start
 
 A = TypeVar("A", bound=Algorithm)
+FRONT_METHODS = 'the default method, "auto"'  # those that say `serves_fronts`
 _COPIES_OF_A_SAMPLE = 3  # its noise, its points and its rows
 
 
@@ -45,7 +54,13 @@ class Optimizer(Recordable):
         seed: A whole number or a NumPy `Generator`. Global random state is never touched.
         budget: The most candidates; for policies, episodes.
         target: Stop at a value this good.
-        maximize: Seek the largest value. Trajectories' returns are always maximized.
+        maximize: Seek the largest value. Trajectories' returns are always maximized. With several
+            objectives, it may be a list with one for each.
+        residuals: Each result is a vector of residuals, whose sum of squares is minimized.
+        loss: With residuals, SciPy's name for what each costs: `"linear"`, or the robust
+            `"soft_l1"`, `"huber"`, `"cauchy"` or `"arctan"`.
+        f_scale: The size of a residual beyond which a robust loss takes it for an outlier.
+        objectives: How many numbers each result has, or their names. `result.front` is sought.
         bounds: One `(low, high)` pair a variable with `None` for an open side, one pair for all,
             or a `scipy.optimize.Bounds`.
         constraints: SciPy's `LinearConstraint`, or several. They hold at every candidate. The
@@ -81,11 +96,12 @@ class Optimizer(Recordable):
     plans_own_restarts: ClassVar[bool] = False  # spends any budget, and without one stops by itself
     keeps_array_type: ClassVar[bool] = False  # works on float32 and on tensors
     steps_past_constraints: ClassVar[bool] = False  # does better if linear ones are not held
+    serves_fronts: ClassVar[bool] = False  # takes several objectives
 
     def __init_subclass__(cls) -> None:
         super().__init_subclass__()
         if is_ours(cls):
-            inherit_options(cls, SPACE_OPTIONS * cls.learns_from_episodes)
+            inherit_options(cls, (SPACE_OPTIONS + VECTOR_OPTIONS) * cls.learns_from_episodes)
 
     # Two underscores keep what follows apart from any name that a user's subclass picks.
     def __init__(
@@ -95,7 +111,11 @@ class Optimizer(Recordable):
         seed: int | np.random.Generator | None = None,
         budget: int | None = None,
         target: float | None = None,
-        maximize: bool = False,
+        maximize: Directions = False,
+        residuals: bool = False,
+        loss: str = "linear",
+        f_scale: float = 1.0,
+        objectives: Objectives = None,
         bounds: Any = None,
         constraints: Any = None,
         sigma: Any = None,
@@ -111,8 +131,9 @@ class Optimizer(Recordable):
         for name in unknown:
             raise unknown_option(type(self), name)
         space = self._space = read_space(x0, bounds, self.keeps_array_type, constraints)
-        episodic, maximize = self.learns_from_episodes, check_flag("maximize", maximize)
-        goal = ReturnGoal(type(self).__name__) if episodic else ScalarGoal(maximize)
+        episodic = self.learns_from_episodes
+        goal = choose_goal(maximize, residuals, loss, f_scale, objectives)
+        goal = _suited(goal, type(self), target)
         noisy = check_flag("noisy", noisy) or episodic
         limits = Limits(budget, target, max_time, patience)
         self.__restarts = Restarts(restarts)
@@ -126,16 +147,18 @@ class Optimizer(Recordable):
         self._sigma0 = arrays.like(spread, space.start)
         self.__options: dict[str, Any] = {"sigma": sigma}
 
-        books = self.__books = Books(Origin(space, seeds[2], episodic), goal, limits, noisy)
+        origin = Origin(space, seeds[2], episodic, goal.form)
+        books = self.__books = Books(origin, goal, limits, noisy)
         books.arrivals = Arrivals() if check_flag("asynchronous", asynchronous) else None
-        books.guesses, books.earlier = read_warm_start(space, guesses, warm_start, goal.sign)
+        books.guesses, books.earlier = read_warm_start(space, guesses, warm_start, goal)
         books.verifier.tests_without_limits = self.plans_own_restarts
         self.__algorithm = Algorithm(self.__setup(space, self._sigma0))
         self.__converged: str | None = None
 
     def __setup(self, space: Space, sigma: Array) -> Setup:
-        asynchronous, budget = self.__books.arrivals is not None, self.__books.limits.budget
-        return Setup(space, self._rng, space.start, sigma, self.noisy, asynchronous, budget)
+        books, goal = self.__books, self.__books.goal
+        run = self.noisy, books.arrivals is not None, books.limits.budget
+        return Setup(space, self._rng, space.start, sigma, *run, goal.kind, goal.objectives)
 
     def __repr__(self) -> str:
         variables = f"{self._space.size:,} variable{'s' * (self._space.size > 1)}"
@@ -143,7 +166,7 @@ class Optimizer(Recordable):
         parts = [variables, f"{spent} evaluations"]
         if self.__books.tally.any_succeeded:
             result = self.result
-            parts += [f"value {result.value:.6g}", *filter(None, [result.stop_reason])]
+            parts += [f"value {shown(result.value)}", *filter(None, [result.stop_reason])]
         return f"<{type(self).__name__}: {', '.join(parts)}>"
 
     # The protocol.
@@ -177,7 +200,8 @@ class Optimizer(Recordable):
 
         Args:
             batch: What `ask` returned, or a part of it.
-            results: For each candidate a number, NaN if it failed, or a `Trajectory`.
+            results: For each candidate a number, NaN if it failed, or a `Trajectory`. With
+                `residuals` or `objectives`, a row of numbers.
             constraints: For each candidate a row of values that are at most 0 where met.
         """
         books, algorithm = self.__books, self.__algorithm
@@ -306,9 +330,10 @@ class Optimizer(Recordable):
             self.__books.verifier.reopen()
 
     @property
-    def maximize(self) -> bool:
-        """Whether larger values are better."""
-        return self.__books.goal.maximize
+    def maximize(self) -> bool | list[bool]:
+        """Whether larger values are better; with several objectives, for each."""
+        goal = self.__books.goal
+        return list(goal.directions) if isinstance(goal, FrontGoal) else goal.maximize
 
     @property
     def noisy(self) -> bool:
@@ -439,7 +464,7 @@ class Optimizer(Recordable):
         options = self.__options | {
             "budget": self.budget,
             "target": limits.target,
-            "maximize": self.maximize,
+            **self.__books.goal.options(),
             "noisy": self.noisy,
             "restarts": self.__restarts.option,
             "max_time": limits.max_time,
@@ -474,3 +499,22 @@ class Optimizer(Recordable):
         else:
             self._mean = summary.centre
         return self
+
+
+def _suited(goal: ScalarGoal, method: type[Optimizer], target: float | None) -> ScalarGoal:
+    """The goal that `method` pursues when the options describe `goal`."""
+    name = method.__name__
+    if method.learns_from_episodes:
+        if goal.form is not None:
+            raise ValueError(f"{name} maximizes the return, so it takes no residuals or objectives")
+        return ReturnGoal(name)
+    if goal.kind == "front" and not method.serves_fronts:
+        raise ValueError(
+            f"{name} seeks one best point; for several objectives, use {FRONT_METHODS}"
+        )
+    if goal.kind == "front" and target is not None:
+        raise ValueError(
+            "target is one value, and several objectives have a front; stop by budget, max_time "
+            "or patience, or make a constraint of what an objective must reach"
+        )
+    return goal

@@ -3,13 +3,18 @@
 import inspect
 import re
 from collections import ChainMap
+from collections.abc import Sequence
 from typing import Any, TypedDict
 
 import numpy as np
 
 from asktell.errors import unknown_name
 
+Objectives = int | Sequence[str] | None  # how many, or their names
+Directions = bool | Sequence[bool]  # whether to maximize: all objectives, or each
+
 SPACE_OPTIONS = ("bounds", "constraints", "sigma", "guesses", "warm_start")  # not for a policy
+VECTOR_OPTIONS = ("residuals", "loss", "f_scale", "objectives")  # nor are these
 _ARGUMENTS = re.compile(r"^Args:\n((?:    .*\n?)+)", re.MULTILINE)
 _ARGUMENT = re.compile(r"^    (\w+): .*\n?(?:        .*\n?)*", re.MULTILINE)
 
@@ -20,7 +25,7 @@ class RunOptions(TypedDict, total=False):
     seed: int | np.random.Generator | None
     budget: int | None
     target: float | None
-    maximize: bool
+    maximize: Directions
     noisy: bool
     restarts: int | str | None
     max_time: float | None
@@ -35,6 +40,10 @@ class SharedOptions(RunOptions, total=False):
     constraints: Any
     guesses: Any
     warm_start: Any
+    residuals: bool
+    loss: str
+    f_scale: float
+    objectives: Objectives
 
 
 class SharedOptionsAndSigma(SharedOptions, total=False):

@@ -14,6 +14,11 @@ from asktell.arrays import is_tensor, to_numpy
 from .generation import Episodes
 from .trajectory import Trajectory
 
+FOR_VECTORS = (
+    ". If these are the residuals of a fit, pass residuals=True; if they are several objectives, "
+    "pass their number or names as objectives="
+)
+
 
 def as_number(result: Any, candidate: object) -> float:
     """One result as a float. An error names `candidate`."""
@@ -26,9 +31,10 @@ def as_number(result: Any, candidate: object) -> float:
             array = to_numpy(result)
             if array.size == 1 and array.dtype.kind in "fiub":
                 return math.nan if np.ma.is_masked(result) else float(array.item())
+    is_vector = isinstance(result, list | tuple | Mapping) or getattr(result, "ndim", 0) > 0
     raise TypeError(
         f"the result for candidate {candidate!s:.200} is {result!r:.80}; expected one real "
-        "number (NaN for a failed evaluation) or a Trajectory"
+        f"number (NaN for a failed evaluation) or a Trajectory{FOR_VECTORS * is_vector}"
     )
 
 
@@ -41,11 +47,14 @@ def read_results(results: Any, batch: Sequence[Any]) -> tuple[np.ndarray, Episod
         return results.astype(float, copy=False).ravel(), None
     results = np.atleast_1d(results) if type(results) is np.ndarray else results
     if len(results) != count:
-        raise ValueError(f"expected {count} results, one for each candidate; got {len(results)}")
+        advice = FOR_VECTORS * (count == 1 < len(results))
+        raise ValueError(
+            f"expected {count} results, one for each candidate; got {len(results)}{advice}"
+        )
     values = np.empty(count)
     trajectories = [result if isinstance(result, Trajectory) else None for result in results]
     for i, (result, trajectory) in enumerate(zip(results, trajectories)):
-        name = _Candidate(batch, i)
+        name = CandidateName(batch, i)
         values[i] = as_number(result, name) if trajectory is None else trajectory.total_reward
     if all(trajectory is None for trajectory in trajectories):
         return values, None
@@ -75,7 +84,7 @@ def _as_sequence(results: Any) -> Any:
 _PLAIN = {float, int, np.float64, np.float32}
 
 
-class _Candidate:
+class CandidateName:
     """A candidate's description, put together only if an error needs it."""
 
     def __init__(self, batch: Sequence[Any], position: int) -> None:

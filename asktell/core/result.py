@@ -26,7 +26,8 @@ class Result:
 
     Attributes:
         x: The best point seen, in the form of `x0`. Under noise, the method's estimate.
-        value: The value at `x`, in your sign.
+        value: The value at `x`, in your sign. For residuals, their sum of squares; for several
+            objectives, an array with one for each.
         standard_error: Of `value` under noise; otherwise `None`.
         feasible: Whether `x` meets the constraints.
         constraints: Their values at `x`, at most 0 where met; `None` without constraints.
@@ -49,7 +50,7 @@ class Result:
     """
 
     x: Any
-    value: float
+    value: Any
     standard_error: float | None
     feasible: bool
     constraints: np.ndarray | None
@@ -66,11 +67,18 @@ class Result:
         """Every evaluation, as columns in the order of asking. `pandas.DataFrame` reads them.
 
         They are `candidate` (the id), `value` (NaN for a failure), `constraint0` and so on, and
-        the variables: by their names, or as `x0`, `x1` and so on. A huge run keeps the latest
+        the variables: by their names, or as `x0`, `x1` and so on. Several objectives have a column
+        each in place of `value`: by their names, or as `value0`, `value1` and so on. Up to 100
+        residuals follow `value` as `residual0` and so on. A huge run keeps the latest
         evaluations that fit in 2**21 numbers. Variables are left out above 10,000 of them, and
         where the results are episodes.
         """
         return self._trials.columns()
+
+    @property
+    def values(self) -> np.ndarray:
+        """`value` as an array with a number for each objective, as in the points of a front."""
+        return np.array(self.value, dtype=float, ndmin=1)
 
     @property
     def broken(self) -> dict[str, float]:
@@ -79,8 +87,8 @@ class Result:
         return {constraint_name(i): value for i, value in enumerate(values) if value > 0}
 
     def __repr__(self) -> str:
-        error = "" if self.standard_error is None else f" +/- {self.standard_error:.2g}"
-        parts = [f"value={self.value:.8g}{error}", f"x={_shortened(self.x)}"]
+        error = "" if self.standard_error is None else f" +/- {shown(self.standard_error, 2)}"
+        parts = [f"value={shown(self.value, 8)}{error}", f"x={_shortened(self.x)}"]
         if not self.feasible:
             parts.append("feasible=False")
         if self.broken:
@@ -89,6 +97,12 @@ class Result:
         if self.failures:
             parts.append(f"failures={self.failures}")
         return f"Result({', '.join(parts)}, stop_reason={self.stop_reason!r})"
+
+
+def shown(value: float | np.ndarray, digits: int = 6) -> str:
+    """A value as text; those of several objectives, in brackets."""
+    texts = [f"{number:.{digits}g}" for number in np.ravel(value)]
+    return f"[{', '.join(texts)}]" if np.ndim(value) else texts[0]
 
 
 def _shortened(x: Any) -> str:

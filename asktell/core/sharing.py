@@ -16,6 +16,7 @@ from asktell.storage import is_ours, make_generator
 
 from .batch import Batch, Draw, Origin, Span
 from .generation import Generation, Recipe
+from .goals import ScalarGoal
 from .ledger import Entry
 from .noise.detection import differs
 from .noise.measurement import repeated
@@ -59,8 +60,8 @@ class SharedSearch:
         return self._ledger.origin
 
     @property
-    def sign(self) -> float:
-        return self._books.goal.sign
+    def goal(self) -> ScalarGoal:
+        return self._books.goal
 
     @property
     def seconds(self) -> float:
@@ -231,8 +232,8 @@ class SharedSearch:
         A noisy result is measured in several rounds, for which full batches may leave no room. The
         repeats that were made then show a better one than the optimizer has.
         """
-        space, sign = self._space, self.sign
-        result = dataclasses.replace(self.opt.result, _trials=Trials.of(table, space, sign))
+        space, goal = self._space, self.goal
+        result = dataclasses.replace(self.opt.result, _trials=Trials.of(table, space, goal))
         if result.standard_error is None or result.stop_reason is None:
             return result
         last = best_repeated(table.select(slice(int((1 - _LAST_SHARE) * len(table.ids)), None)))
@@ -242,7 +243,7 @@ class SharedSearch:
         return dataclasses.replace(
             result,
             x=x,
-            value=sign * last.loss,
+            value=goal.value(last.loss, last.vector),
             standard_error=last.error,
             feasible=True,
             constraints=last.constraints,

@@ -18,7 +18,10 @@ _LEADING_COLUMNS = 3  # of the history: evaluations, loss and step size, before 
 
 
 class Verdict(Savable):
-    """A row with its loss, by how much it breaks its constraints, and the loss's error."""
+    """A row with its loss, by how much it breaks its constraints, and the loss's error.
+
+    `vector` holds its raw residuals, or its objectives turned to be minimized.
+    """
 
     def __init__(
         self,
@@ -27,8 +30,9 @@ class Verdict(Savable):
         violation: float = 0.0,
         constraints: np.ndarray | None = None,
         error: float | None = None,
+        vector: np.ndarray | None = None,
     ) -> None:
-        self.row, self.loss, self.error = row, loss, error
+        self.row, self.loss, self.error, self.vector = row, loss, error, vector
         self.violation, self.constraints = violation, constraints
 
     def to_record(self) -> Record:
@@ -54,7 +58,12 @@ class Tally(Savable):
         return self.failures < self.evaluations
 
     def add(
-        self, draw: Draw, start: int, losses: np.ndarray, constraints: np.ndarray | None
+        self,
+        draw: Draw,
+        start: int,
+        losses: np.ndarray,
+        constraints: np.ndarray | None,
+        vectors: np.ndarray | None,
     ) -> None:
         """Count consecutive candidates of `draw`."""
         self.evaluations += len(losses)
@@ -72,7 +81,8 @@ class Tally(Savable):
             self._rank = rank
             row = draw.fresh_rows(start + i, start + i + 1)[0]
             at_row = None if constraints is None else constraints[i].copy()
-            self.best = Verdict(row, loss, violation, at_row)
+            vector = None if vectors is None else vectors[i].copy()
+            self.best = Verdict(row, loss, violation, at_row, None, vector)
 
     def log(self, now: Verdict, step_size: float | None) -> None:
         self._history += self._snapshot(now, step_size)

@@ -197,7 +197,8 @@ class Verifier(Savable):
         return False
 
     def _judge(self, tested: Verdict, repeats: Entry) -> bool:
-        is_noisy = self._test.judge(tested, repeats, self._tally.evaluations)
+        is_front = self._goal.kind == "front"
+        is_noisy = self._test.judge(tested, repeats, self._tally.evaluations, is_front)
         if is_noisy is None:
             self._tested_late = False
         elif not is_noisy:

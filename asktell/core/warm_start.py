@@ -17,6 +17,7 @@ from asktell.storage.fingerprint import describe
 from asktell.storage.history import read_history
 
 from .generation import Generation, violations
+from .goals import ScalarGoal
 from .outcomes import as_number
 from .result import Result
 from .trials import constraint_name
@@ -26,7 +27,7 @@ _FORMS = "a Result, a study, a table, or a list of Results or (x, value) pairs"
 
 
 def read_warm_start(
-    space: Space, guesses: Any, earlier: Any, sign: float
+    space: Space, guesses: Any, earlier: Any, goal: ScalarGoal
 ) -> tuple[Array, Generation | None]:
     """The points to evaluate first, and the earlier points with their losses, best first.
 
@@ -37,7 +38,7 @@ def read_warm_start(
     if isinstance(earlier, str | os.PathLike):
         earlier = read_history(earlier)
     is_table = isinstance(earlier, Mapping) or hasattr(earlier, "columns")
-    known = (_read_table if is_table else _read_pairs)(space, earlier, sign)
+    known = (_read_table if is_table else _read_pairs)(space, earlier, goal.sign)
     if known is not None:
         first.append(known.points[0])
     if not first:

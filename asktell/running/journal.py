@@ -113,7 +113,7 @@ class Journal:
         numbers = self.counted[: opt.evaluations][-books.trials.most :]
         name, rows = self.checkpoint.name, self.checkpoint.rows(numbers[0] - 1) if numbers else []
         told = checked_rows((rows[number - numbers[0]] for number in numbers), name)
-        books.trials.replace(as_table(told, books.space, books.goal.sign, name))
+        books.trials.replace(as_table(told, books.space, books.goal, name))
         books.ledger.recount(opt.evaluations + len(opt.pending))  # a study may have lost some
 
     @property

@@ -12,7 +12,7 @@ from asktell.adapters.function import Evaluated
 from asktell.core.batch import Batch
 from asktell.core.limits import OUT_OF_TIME
 from asktell.core.optimizer import Optimizer
-from asktell.core.result import Result
+from asktell.core.result import Result, shown
 
 from .evaluator import Evaluator
 from .journal import Journal
@@ -113,7 +113,7 @@ class Driver:
         if self._journal:
             self._journal.record(piece, evaluated, asked, self._evaluator.pool.workers)
         if self._bar is not None and self._bar.update(len(piece)) and self._opt.evaluations:
-            self._bar.set_postfix_str(f"value {self._opt.result.value:.6g}")
+            self._bar.set_postfix_str(f"value {shown(self._opt.result.value)}")
 
     def _tell(self, batch: Batch, evaluated: Evaluated) -> None:
         evaluated.tell(self._opt, batch)

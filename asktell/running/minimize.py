@@ -32,7 +32,7 @@ if TYPE_CHECKING:
     from tqdm import tqdm
 
 _BUDGET_FOR_A_VARIABLE, _LARGEST_DEFAULT_BUDGET = 1000, 100_000
-_METHOD_FLAGS = ("maximize", "noisy", "asynchronous")
+_METHOD_FLAGS = ("noisy", "asynchronous", "residuals")
 _LIKENESS_OF_A_TYPO = 0.75  # any less, and a method's own options pass for ours
 _NAMES_ELSEWHERE = {  # what other libraries call these
     "budget": ("maxiter", "max_iter", "maxfev", "maxfun", "maxfevals", "max_evals", "n_trials"),
@@ -97,7 +97,8 @@ def minimize(
         callback: Gets the result so far after each batch, and returns `True` to stop.
         progress: Show a progress bar on standard error.
         **method_options: Passed to the method, such as `sigma`, `popsize`, `restarts`,
-            `max_time`, `patience` and `asynchronous`.
+            `max_time`, `patience` and `asynchronous`; also `residuals` and `objectives`, with
+            which `f` returns a vector.
 
     Returns:
         The recommendation `x` with its `value`, and how the run went. An exception in `f`, or

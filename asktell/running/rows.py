@@ -11,6 +11,7 @@ from asktell import arrays
 from asktell.adapters.function import Evaluated
 from asktell.arrays import Array
 from asktell.core.batch import Batch
+from asktell.core.goals import ScalarGoal
 from asktell.core.trials import MOST_LOGGED_VARIABLES, Table
 from asktell.spaces.named import NamedSpace
 from asktell.spaces.space import Space
@@ -121,10 +122,9 @@ def _as_numbers(logged: Sequence[Any], space: Space) -> np.ndarray:
     return np.array(columns, dtype=float).T
 
 
-def as_table(rows: Sequence[HistoryRow], space: Space, sign: float, name: str) -> Table:
-    """`sign` turns a value into a loss."""
+def as_table(rows: Sequence[HistoryRow], space: Space, goal: ScalarGoal, name: str) -> Table:
     ids = np.array([row.candidate for row in rows], dtype=np.int64)
-    losses = sign * np.array([row.value for row in rows], dtype=float)
+    losses = goal.sign * np.array([row.value for row in rows], dtype=float)
     successes = (row for row in reversed(rows) if row.value is not None)
     size = next((len(row.constraints or b"") for row in successes), 0)
     absent = np.full(size // NUMBER.itemsize, np.nan, NUMBER).tobytes()
@@ -134,7 +134,7 @@ def as_table(rows: Sequence[HistoryRow], space: Space, sign: float, name: str) -
     losses[np.isnan(constraints).any(axis=1)] = np.nan
     points = [row.x for row in rows]
     numbers = np.empty((len(rows), 0)) if None in points else read_rows(points, space, name)
-    return Table(ids, losses, constraints, numbers)
+    return Table(ids, losses, constraints, numbers, np.empty((len(rows), 0)))
 
 
 def _as_json(thing: object) -> str:

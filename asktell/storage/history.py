@@ -2,6 +2,7 @@
 
 import json
 import os
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -12,8 +13,20 @@ from .database import Row
 from .staging import staged_rows
 
 NUMBER = np.dtype("<f8")  # of the vectors in a history
+MOST_LOGGED_RESIDUALS = 100  # that a table of evaluations shows
 _VECTORS = {"x": "x", "constraints": "constraint"}  # by column, the prefix of its elements
 _LEFT_OUT = ("seed",)  # a common name for a variable
+
+
+def objective_names(objectives: int | Sequence[str]) -> list[str]:
+    """The columns of several objectives, from their number or their names."""
+    if isinstance(objectives, int):
+        return [f"value{index}" for index in range(objectives)]
+    return list(objectives)
+
+
+def residual_name(index: int) -> str:
+    return f"residual{index}"
 
 
 def read_history(path: str | os.PathLike[str]) -> dict[str, Any]:

@@ -100,7 +100,7 @@ class State:
         return self._table(file, checked_rows(file.counted(), file.name))
 
     def _table(self, file: Transaction, rows: Sequence[HistoryRow]) -> Table:
-        table = as_table(rows, self.origin.space, self.search.sign, file.name)
+        table = as_table(rows, self.origin.space, self.search.goal, file.name)
         return table.select(table.ids.argsort())
 
     def trials(self, file: Transaction) -> Columns:
@@ -115,7 +115,7 @@ class State:
             "failure": [row.failure for row in rows],
             "seconds": np.array([row.seconds for row in rows], dtype=float),
         }
-        return self._table(file, rows).columns(self.origin.space, self.search.sign, **others)
+        return self._table(file, rows).columns(self.origin.space, self.search.goal, **others)
 
     def unlearned_ids(self, file: Transaction) -> set[int | None]:
         """Of the rows that the snapshot knows nothing of."""

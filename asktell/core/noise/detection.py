@@ -65,8 +65,13 @@ class NoiseTest(Savable):
         routine = min(1 + evaluations // _EVALUATIONS_A_REPEAT, _MOST_ROUTINE_REPEATS)
         return max(routine, _FINAL_REPEATS) if final else routine
 
-    def judge(self, best: Verdict, repeats: Generation, evaluations: int) -> bool | None:
-        """Whether `repeats` of `best` show noise; `None` if they must be tried again."""
+    def judge(
+        self, best: Verdict, repeats: Generation, evaluations: int, is_front: bool
+    ) -> bool | None:
+        """Whether `repeats` of `best` show noise; `None` if they must be tried again.
+
+        The loss holds every residual, but only the first objective of a front.
+        """
         usable = ~np.isnan(repeats.losses)
         if not usable.any() and self._retries < _MOST_RETRIES:
             self._retries += 1
@@ -74,6 +79,9 @@ class NoiseTest(Savable):
         self.last_at, self._retries = evaluations, 0
         progress = max(self.values, default=best.loss) - best.loss
         if differs(best.loss, repeats.losses[usable], progress):
+            return True
+        has_vectors = is_front and best.vector is not None and repeats.vectors is not None
+        if has_vectors and differs(best.vector, repeats.vectors[usable], math.inf):
             return True
         if best.constraints is None or repeats.constraints is None:
             return False

@@ -65,7 +65,7 @@ class NoisyRecommendation(Savable):
         if nearby:
             return Verdict(self._row(nearby[0]), loss, 0.0, nearby[1], error)
         error += abs(best.loss - loss)
-        return Verdict(best.row, best.loss, best.violation, best.constraints, error)
+        return Verdict(best.row, best.loss, best.violation, best.constraints, error, best.vector)
 
     def _row(self, point: Array) -> Array:
         return self._space.rows(point[None])[0]

@@ -35,6 +35,9 @@ def summarize(row: Array, repeats: Generation, hints: NoiseHints) -> Verdict | N
         return None
     losses = repeats.losses[usable]
     verdict = Verdict(row, moments(losses)[0], error=_standard_error(losses, hints))
+    if repeats.vectors is not None:
+        with np.errstate(over="ignore", invalid="ignore"):
+            verdict.vector = repeats.vectors[usable].mean(axis=0)
     if repeats.constraints is not None:
         with np.errstate(over="ignore", invalid="ignore"):
             verdict.constraints = repeats.constraints[usable].mean(axis=0)

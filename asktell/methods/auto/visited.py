@@ -38,7 +38,9 @@ class Visited(Savable):
     def recall(self, points: np.ndarray) -> Generation:
         """A point for which another was run in its place counts as failed."""
         matches = self._keys_of(points)[:, None] == self._keys
-        outputs = np.where(matches.any(axis=1)[:, None], self._outputs[matches.argmax(axis=1)], np.nan)
+        outputs = np.where(
+            matches.any(axis=1)[:, None], self._outputs[matches.argmax(axis=1)], np.nan
+        )
         return Generation(points, outputs[:, 0], outputs[:, 1:] if outputs.shape[1] > 1 else None)
 
     def new_among(self, points: np.ndarray) -> np.ndarray:
