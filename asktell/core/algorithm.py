@@ -108,6 +108,10 @@ class Algorithm(Savable):
         """The Jacobian of the residuals at `point`, if it has a model of them."""
         return None
 
+    def estimated_front(self) -> Generation | None:
+        """Under noise: the points that it believes to form the front, with their estimates."""
+        return None
+
     def step_size(self) -> float | None:
         """One number for the history."""
         return None

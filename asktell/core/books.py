@@ -12,6 +12,7 @@ from asktell.storage import Record, Savable
 from .algorithm import Algorithm
 from .arrivals import Arrivals
 from .batch import Batch, Origin
+from .front.books import FrontBooks
 from .generation import Generation
 from .goals import Outcomes, ScalarGoal
 from .ledger import Entry, Ledger
@@ -29,6 +30,8 @@ Told = tuple[Entry, int, int]  # consecutive results of an entry
 
 
 class Books(Savable):
+    front: FrontBooks | None = None
+
     def __init__(self, origin: Origin, goal: ScalarGoal, limits: Limits, noisy: bool) -> None:
         self.space = space = origin.space
         self.goal, self.limits = goal, limits
@@ -36,6 +39,7 @@ class Books(Savable):
         self.tally = Tally(space.rows(space.start[None])[0])
         self.verifier = Verifier(self.ledger, self.tally, limits, goal, noisy)
         self.trials = TrialLog(space)
+        self.front = FrontBooks(space, goal) if goal.kind == "front" else None
         self.open: Entry | None = None  # must come back before anything new is proposed
         self.last_size = 0  # of a generation
         self.arrivals: Arrivals | None = None  # in the asynchronous mode
@@ -126,6 +130,8 @@ class Books(Savable):
                 )
             self.tally.add(draw, start, booked, table, own)
             self.trials.add(draw, start, booked, table, logged)
+            if self.front and own is not None and self.front.archive.add(draw, start, own, table):
+                self.tally.improved_at = self.tally.evaluations
             self.verifier.see_results(entry, start, stop)
             if not entry.missing:
                 del entries[draw.number]
@@ -224,7 +230,8 @@ class Books(Savable):
         self._notes[_EARLY_NOTES_KEPT:] = [f"{self.tally.evaluations}: {text}"]
 
     def verdict(self, algorithm: Algorithm) -> Verdict:
-        return self.verifier.verdict(algorithm, self._check)
+        now = self.verifier.verdict(algorithm, self._check)
+        return self.front.verdict(now, self.tally.best, algorithm) if self.front else now
 
     def stop_reason(self, algorithm: Algorithm) -> str | None:
         tally, wish = self.tally, self.verifier.wish()
@@ -255,6 +262,7 @@ class Books(Savable):
             history=tally.progress(now, algorithm.step_size(), sign),
             names=self.space.names(HISTORY_VARIABLES),
             _trials=self.trials.so_far(self.goal),
+            _front=self.front.so_far(algorithm) if self.front else None,
         )
 
     def show_best_to(self, algorithm: Algorithm) -> None:
@@ -280,6 +288,7 @@ class Books(Savable):
             **self.tally.to_record(now, algorithm.step_size()),
             **self.verifier.to_record(now),
             **self.trials.to_record(),
+            **(self.front.archive.to_record() if self.front else {}),
             "guesses": guesses if guesses is not None and len(guesses) else None,
             "stopped": self.stopped,
             "seconds": self.limits.elapsed,
@@ -289,6 +298,8 @@ class Books(Savable):
     def restore(self, record: Record) -> None:
         for part in self.goal, self.ledger, self.tally, self.verifier, self.trials:
             part.restore(record)
+        if self.front:
+            self.front.archive.restore(record)
         self.guesses = record["guesses"]
         self.stopped, self.limits.elapsed = record["stopped"], record["seconds"]
         self._notes = record["notes"]

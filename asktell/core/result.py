@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from .front.points import Front, FrontPoint
 from .trials import Columns, Trials, constraint_name
 
 HISTORY_VARIABLES = 20
@@ -41,6 +42,7 @@ class Result:
             apart. `pandas.DataFrame` reads it.
         names: The names of those variables.
         _trials: What `trials` is computed from, when it is first read.
+        _front: Likewise for `front`.
 
     Examples:
         >>> import asktell
@@ -61,6 +63,7 @@ class Result:
     history: list[Progress]
     names: list[str]
     _trials: Trials
+    _front: Front | None = None
 
     @property
     def trials(self) -> Columns:
@@ -74,6 +77,19 @@ class Result:
         where the results are episodes.
         """
         return self._trials.columns()
+
+    @property
+    def front(self) -> list[FrontPoint]:
+        """The feasible points that no other beats in every objective, each with `x` and `values`.
+
+        The best in the first objective comes first. Under noise they are chosen by their
+        estimates. With several objectives `x` is the compromise among them; with one, it is the
+        whole front.
+        """
+        if self._front is not None:
+            return self._front.points
+        is_usable = self.feasible and self.failures < self.evaluations
+        return [FrontPoint(self.x, self.values)] if is_usable else []
 
     @property
     def values(self) -> np.ndarray:

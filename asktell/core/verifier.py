@@ -8,6 +8,7 @@ from asktell.arrays import Array
 from asktell.storage import Record, Savable
 
 from .algorithm import Algorithm
+from .front.recommendation import CompromiseRecommendation
 from .generation import Generation
 from .goals import ScalarGoal
 from .ledger import Entry, Ledger
@@ -42,7 +43,8 @@ class Verifier(Savable):
         self._test = NoiseTest()
         self._tested: Verdict | None = None  # the candidate whose repeats are out
         self._test_settles = self._tested_late = False
-        self._recommendation = NoisyRecommendation(space, tally)
+        recommendation = CompromiseRecommendation if goal.kind == "front" else NoisyRecommendation
+        self._recommendation = recommendation(space, tally)
         self._measurement: Measurement | None = None
         self._restart_is_due = False
         self._largest_jump = 0.0
@@ -66,7 +68,7 @@ class Verifier(Savable):
             return TARGET_REACHED
         if self.ending is None and limits.patience is not None:
             improved_at = tally.improved_at
-            if self.noisy:
+            if self.noisy and self._goal.kind != "front":
                 improved_at = self._recommendation.level.improved_at
             if tally.evaluations - improved_at >= limits.patience:
                 self.ending = f"stalled: no improvement in {limits.patience} evaluations"

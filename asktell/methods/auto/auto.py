@@ -5,9 +5,11 @@ from typing import Any
 
 from typing_extensions import Unpack
 
+from asktell.core.algorithm import Algorithm, Setup
 from asktell.core.optimizer import Optimizer
 from asktell.core.options import SharedOptionsAndSigma
 from asktell.errors import check_choice, check_count
+from asktell.methods.front.search import FrontSearch
 
 from .schedule import PARTS
 from .staged_search import StagedSearch
@@ -36,6 +38,7 @@ class Auto(Optimizer):
     """
 
     plans_own_restarts = True
+    serves_fronts = True
 
     def __init__(
         self,
@@ -48,7 +51,13 @@ class Auto(Optimizer):
         super().__init__(x0, **options)
         left_out = [without] if isinstance(without, str) else without
         self._use(
-            StagedSearch,
+            _search,
             workers=check_count("workers", workers),
             without=[check_choice("part", part, PARTS) for part in left_out],
         )
+
+
+def _search(setup: Setup, *, workers: int, without: list[str]) -> Algorithm:
+    if setup.goal == "front":
+        return FrontSearch(setup, workers=workers, without=without)
+    return StagedSearch(setup, workers=workers, without=without)

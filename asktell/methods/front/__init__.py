@@ -1,0 +1,1 @@
+"""The search for a front: models of the objectives, and evolution."""
