@@ -28,6 +28,7 @@ from .plotting import plot as plot
 from .policies import LinearPolicy as LinearPolicy
 from .policies import MLPPolicy as MLPPolicy
 from .policies import SoftmaxTable as SoftmaxTable
+from .running.least_squares import least_squares as least_squares
 from .running.minimize import maximize as maximize
 from .running.minimize import minimize as minimize
 from .spaces.variables import Choice as Choice

@@ -104,10 +104,6 @@ class Algorithm(Savable):
         """Its own estimate of the optimum."""
         return self.mean
 
-    def fit_errors(self, point: Array) -> np.ndarray | None:
-        """The Jacobian of the residuals at `point`, if it has a model of them."""
-        return None
-
     def estimated_front(self) -> Generation | None:
         """Under noise: the points that it believes to form the front, with their estimates."""
         return None

@@ -12,6 +12,7 @@ from asktell.storage import Record, Savable
 from .algorithm import Algorithm
 from .arrivals import Arrivals
 from .batch import Batch, Origin
+from .fitting.surveyor import Surveyor
 from .front.books import FrontBooks
 from .generation import Generation
 from .goals import Outcomes, ScalarGoal
@@ -20,6 +21,7 @@ from .limits import Limits
 from .result import HISTORY_VARIABLES, Result
 from .tally import Tally, Verdict
 from .trials import TrialLog
+from .vector_goals import ResidualsGoal
 from .verifier import Verifier
 
 _EMPTY_TELLS_ALLOWED = 100_000
@@ -31,6 +33,7 @@ Told = tuple[Entry, int, int]  # consecutive results of an entry
 
 class Books(Savable):
     front: FrontBooks | None = None
+    _surveyor: Surveyor | None = None  # of a fit's errors
 
     def __init__(self, origin: Origin, goal: ScalarGoal, limits: Limits, noisy: bool) -> None:
         self.space = space = origin.space
@@ -40,6 +43,8 @@ class Books(Savable):
         self.verifier = Verifier(self.ledger, self.tally, limits, goal, noisy)
         self.trials = TrialLog(space)
         self.front = FrontBooks(space, goal) if goal.kind == "front" else None
+        if isinstance(goal, ResidualsGoal):
+            self._surveyor = Surveyor(space, self.tally, self.verifier, goal.robust)
         self.open: Entry | None = None  # must come back before anything new is proposed
         self.last_size = 0  # of a generation
         self.arrivals: Arrivals | None = None  # in the asynchronous mode
@@ -57,6 +62,11 @@ class Books(Savable):
     @property
     def awaited(self) -> Entry | None:
         return self._check or self.open
+
+    @property
+    def is_surveying(self) -> bool:
+        """Whether the check that is out is for a fit's errors, and so holds no repeats."""
+        return self._surveyor is not None and self._surveyor.is_out
 
     def room(self, n: int | None) -> float:
         """How many candidates a call of `ask(n)` may hand out."""
@@ -80,7 +90,10 @@ class Books(Savable):
         """
         if self._check is None:
             next_size = next_size or (None if self.open else self.last_size)
-            rows = self.verifier.rows_to_check(algorithm, next_size)
+            surveyor, left = self._surveyor, self.remaining
+            rows = surveyor.rows_to_check(algorithm, left, next_size) if surveyor else None
+            if rows is None:
+                rows = self.verifier.rows_to_check(algorithm, next_size)
             if rows is not None:
                 self._check = self.ledger.open_rows(rows, "check")
         return self._check
@@ -136,9 +149,13 @@ class Books(Savable):
             if not entry.missing:
                 del entries[draw.number]
             told.append((entry, start, stop))
+        if self._surveyor:
+            self._surveyor.see_results()
         if self._check is not None and not self._check.missing:
             check, self._check = self._check, None
-            if self.verifier.take(check):
+            if self._surveyor and self.is_surveying:
+                self._surveyor.take(check, algorithm)
+            elif self.verifier.take(check):
                 self.found_noise(algorithm)
         return told
 
@@ -230,13 +247,13 @@ class Books(Savable):
         self._notes[_EARLY_NOTES_KEPT:] = [f"{self.tally.evaluations}: {text}"]
 
     def verdict(self, algorithm: Algorithm) -> Verdict:
-        now = self.verifier.verdict(algorithm, self._check)
+        now = self.verifier.verdict(algorithm, None if self.is_surveying else self._check)
         return self.front.verdict(now, self.tally.best, algorithm) if self.front else now
 
     def stop_reason(self, algorithm: Algorithm) -> str | None:
         tally, wish = self.tally, self.verifier.wish()
         reason = self.limits.reason(tally.evaluations)
-        if wish and (reason or self.verifier.has_settled(algorithm)):
+        if wish and (reason or self._has_settled(algorithm)):
             reason = wish
         reason = self.stopped or reason
         if reason is None:
@@ -247,9 +264,13 @@ class Books(Savable):
             return f"{reason}; nothing feasible was found"
         return reason
 
+    def _has_settled(self, algorithm: Algorithm) -> bool:
+        is_surveying = self._surveyor and self._surveyor.holds_up_the_end(algorithm, self.remaining)
+        return self.verifier.has_settled(algorithm) and not is_surveying
+
     def result(self, algorithm: Algorithm) -> Result:
         tally, now, sign = self.tally, self.verdict(algorithm), self.goal.sign
-        return Result(
+        result = Result(
             x=self.space.value(now.row),
             value=self.goal.value(now.loss, now.vector),
             standard_error=now.error,
@@ -264,6 +285,7 @@ class Books(Savable):
             _trials=self.trials.so_far(self.goal),
             _front=self.front.so_far(algorithm) if self.front else None,
         )
+        return self._surveyor.complete(result, now) if self._surveyor else result
 
     def show_best_to(self, algorithm: Algorithm) -> None:
         """For an algorithm that goes on from a summary. Under noise the best is only luck."""
@@ -289,6 +311,7 @@ class Books(Savable):
             **self.verifier.to_record(now),
             **self.trials.to_record(),
             **(self.front.archive.to_record() if self.front else {}),
+            **(self._surveyor.to_record() if self._surveyor else {}),
             "guesses": guesses if guesses is not None and len(guesses) else None,
             "stopped": self.stopped,
             "seconds": self.limits.elapsed,
@@ -300,6 +323,8 @@ class Books(Savable):
             part.restore(record)
         if self.front:
             self.front.archive.restore(record)
+        if self._surveyor:
+            self._surveyor.restore(record)
         self.guesses = record["guesses"]
         self.stopped, self.limits.elapsed = record["stopped"], record["seconds"]
         self._notes = record["notes"]

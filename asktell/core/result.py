@@ -1,6 +1,6 @@
 """What a run reports."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -43,6 +43,11 @@ class Result:
         names: The names of those variables.
         _trials: What `trials` is computed from, when it is first read.
         _front: Likewise for `front`.
+        residuals: Of a fit, at `x`, as `f` returned them; otherwise `None`.
+        covariance: Of a fit's variables, flattened, as in SciPy's `curve_fit`. `None` unless it
+            was measured at a minimum; `notes` then says why.
+        x_error: The variables' standard errors, in the form of `x`; `None` with `covariance`.
+        undetermined: The variables that the data cannot tell apart. Their errors are infinite.
 
     Examples:
         >>> import asktell
@@ -64,6 +69,10 @@ class Result:
     names: list[str]
     _trials: Trials
     _front: Front | None = None
+    residuals: np.ndarray | None = None
+    covariance: np.ndarray | None = None
+    x_error: Any = None
+    undetermined: list[str] = field(default_factory=list)
 
     @property
     def trials(self) -> Columns:
@@ -105,6 +114,8 @@ class Result:
     def __repr__(self) -> str:
         error = "" if self.standard_error is None else f" +/- {shown(self.standard_error, 2)}"
         parts = [f"value={shown(self.value, 8)}{error}", f"x={_shortened(self.x)}"]
+        if self.x_error is not None:
+            parts.append(f"x_error={_shortened(self.x_error)}")
         if not self.feasible:
             parts.append("feasible=False")
         if self.broken:

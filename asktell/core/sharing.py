@@ -133,7 +133,7 @@ class SharedSearch:
 
     def _last_measurement(self) -> Entry | None:
         """The repeats that are out, if they measure a noisy result at the end of the budget."""
-        entry = self._books.awaited
+        entry = None if self._books.is_surveying else self._books.awaited
         return entry if self._is_ending_under_noise and entry and entry.role == "check" else None
 
     def _repeats(self, check: Entry, count: int) -> Entry:

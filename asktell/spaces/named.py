@@ -104,6 +104,11 @@ class NamedSpace(Space):
         return self._variables
 
     @property
+    def discrete_variables(self) -> np.ndarray:
+        is_whole = [isinstance(kind, Int | Choice) for kind in self._variables.values()]
+        return is_whole & (self._floor < self._ceiling)
+
+    @property
     def point_count(self) -> float:
         is_finite = self.discrete is not None and self.discrete.all()
         return math.prod(self._counts().tolist()) if is_finite else math.inf
@@ -199,7 +204,10 @@ class NamedSpace(Space):
         row[self._numbers] = slopes[: len(self._numbers)]
         if per_log:
             row[self._numbers] /= self._number_slopes(point)[1]
-        return dict(zip(self._variables, row.tolist()))
+        return self.for_each_variable(row)
+
+    def for_each_variable(self, numbers: np.ndarray) -> dict[str, float]:
+        return dict(zip(self._variables, numbers.tolist()))
 
     def by_variable(self, given: Any, name: str) -> np.ndarray:
         if isinstance(given, Mapping):

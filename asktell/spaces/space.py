@@ -143,6 +143,11 @@ class Space(Recordable):
         return np.zeros(self.dim, bool)
 
     @property
+    def discrete_variables(self) -> np.ndarray:
+        """Which of the user's variables are searched among whole numbers or choices."""
+        return np.zeros(self.size, bool)
+
+    @property
     def point_count(self) -> float:
         """How many points the box holds."""
         return math.inf
@@ -272,6 +277,10 @@ class Space(Recordable):
         whole = 0 * self._whole
         whole[self._free_columns] = slopes
         return self.value(whole)
+
+    def for_each_variable(self, numbers: np.ndarray) -> Any:
+        """Any numbers, such as errors, in the form of a value."""
+        return self.value(numbers)
 
     def by_variable(self, given: Any, name: str) -> np.ndarray:
         """One length for all variables or one for each, as the user gave it, checked."""

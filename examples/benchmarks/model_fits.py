@@ -1,10 +1,37 @@
 """Least-squares fits without bounds, with parameters many orders of magnitude apart and regions
 where the model is NaN or overflows."""
 
+import warnings
+
 import numpy as np
+from scipy.integrate import odeint
 from scipy.optimize import least_squares
 
 NOISE = 0.02  # relative
+
+
+def solve(slopes, first, times):
+    """NaN where the solver gives up."""
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        path, report = odeint(slopes, first, [0, *times], rtol=1e-9, atol=0, full_output=True)
+    return path[1:] if report["message"] == "Integration successful." else np.nan * path[1:]
+
+
+def predators_and_prey(times, birth, predation, death, conversion, prey, predators):
+    def slopes(y, t):
+        return y[0] * (birth - predation * y[1]), y[1] * (conversion * y[0] - death)
+
+    return solve(slopes, [prey, predators], times).ravel()
+
+
+def epidemic(times, contact, onset, recovery, exposed):
+    def slopes(y, t):
+        infections = contact * y[0] * y[2]
+        return -infections, infections - onset * y[1], onset * y[1] - recovery * y[2]
+
+    return solve(slopes, [1e6, exposed, 1.0], times)[:, 2]
+
 
 # name: (model, true parameters, where it is measured)
 MODELS = {
@@ -63,21 +90,39 @@ MODELS = {
         np.linspace(0, 3e-6, 60),
     ),
 }
+ODES = {
+    "predators and prey": (
+        predators_and_prey,
+        [0.55, 2.8e-5, 0.8, 2.4e-5, 3.4e4, 6e3],
+        np.linspace(0.5, 10, 20),
+    ),
+    "epidemic": (epidemic, [6e-7, 0.25, 0.14, 40.0], np.linspace(3, 90, 30)),
+}
+
+
+def make_residuals(name, seed, printed=lambda values: values):
+    """Weighted residuals, a start with each parameter up to three times off, and their least sum of
+    squares. The model's values pass through `printed`."""
+    models = MODELS | ODES
+    model, truth, inputs = models[name]
+    rng = np.random.default_rng([seed, list(models).index(name)])
+    exact = model(inputs, *truth)
+    data = exact * (1 + NOISE * rng.standard_normal(len(exact)))
+
+    def residuals(parameters, printed=printed):
+        with np.errstate(all="ignore"):
+            return (printed(model(inputs, *parameters)) - data) / (NOISE * exact)
+
+    best = least_squares(lambda factors: residuals(factors * truth, np.array), np.ones(len(truth)))
+    return residuals, truth * 3 ** rng.uniform(-1, 1, len(truth)), 2 * best.cost
 
 
 def make_fit(name, seed):
-    """Chi-square, a start with each parameter up to three times off, and the least chi-square."""
-    model, truth, inputs = MODELS[name]
-    rng = np.random.default_rng([seed, list(MODELS).index(name)])
-    exact = model(inputs, *truth)
-    data = exact * (1 + NOISE * rng.standard_normal(len(inputs)))
-
-    def residuals(parameters):
-        return (model(inputs, *parameters) - data) / (NOISE * exact)
+    """The same, with chi-square for the residuals."""
+    residuals, start, least = make_residuals(name, seed)
 
     def chi_square(parameters):
         with np.errstate(all="ignore"):
             return float(np.sum(residuals(parameters) ** 2))
 
-    best = least_squares(lambda factors: residuals(factors * truth), np.ones(len(truth)))
-    return chi_square, truth * 3 ** rng.uniform(-1, 1, len(truth)), 2 * best.cost
+    return chi_square, start, least

@@ -9,6 +9,7 @@ from asktell.errors import check_choice, check_positive
 from asktell.storage import Savable
 
 _LARGEST = 1e70  # residual beside the scale; its fourth power stays finite
+_LEAST_CURVATURE = 1e-14  # for outliers, on which a loss is straight or concave
 
 OfSquares = Callable[[np.ndarray], np.ndarray]
 
@@ -57,9 +58,11 @@ class RobustLoss(Savable):
             np.isinf(residuals), residuals, self.scale * np.sqrt(costs) * np.sign(residuals)
         )
 
-    def weights(self, residuals: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Half the slope and half the curvature of each residual's cost. Neither overflows."""
+    def weigh(self, residuals: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Factors for the Jacobian's rows, and the residuals to go with them, such that a plain sum
+        of squares has the slope and the curvature of this loss."""
         if self.name == "linear":
-            return residuals, np.ones(len(residuals))
+            return np.ones(len(residuals)), residuals
         rho, squares = _ROBUST[self.name], self._squares(residuals)
-        return rho.slope(squares) * residuals, np.maximum(rho.curvature(squares), 0)
+        factors = np.sqrt(np.maximum(rho.curvature(squares), _LEAST_CURVATURE))
+        return factors, rho.slope(squares) * residuals / factors

@@ -7,6 +7,7 @@ import numpy as np
 from asktell.core.algorithm import Algorithm, Setup
 from asktell.core.generation import BestPoint, Generation, Recipe
 from asktell.methods.rounding import Rounding
+from asktell.methods.trust.residual_samples import SKETCH_SIZE
 from asktell.methods.trust.search import TRUST_LIMIT
 from asktell.storage import Savable
 
@@ -82,6 +83,8 @@ class Findings(Savable):
     def keep_for_a_model(self, generation: Generation) -> None:
         if self._space.dim <= TRUST_LIMIT and not isinstance(generation.points, Recipe):
             part = generation.part(0, len(generation.losses))
+            if part.vectors is not None and part.vectors.shape[1] > SKETCH_SIZE:
+                part.vectors = None  # they would fill the memory
             if self._known and _can_join(self._known[-1], part):
                 part = _joined(self._known.pop(), part)
             self._known.append(part)
@@ -97,6 +100,7 @@ class Findings(Savable):
 
 def _can_join(first: Generation, second: Generation) -> bool:
     is_alike = np.shape(first.constraints)[1:] == np.shape(second.constraints)[1:]  # type: ignore
+    is_alike &= (first.vectors is None) == (second.vectors is None)
     return is_alike and len(first.losses) < _POINTS_IN_A_PART
 
 
@@ -106,4 +110,6 @@ def _joined(first: Generation, second: Generation) -> Generation:
     )
     if first.constraints is not None and second.constraints is not None:
         joined.constraints = np.concatenate([first.constraints, second.constraints])
+    if first.vectors is not None and second.vectors is not None:
+        joined.vectors = np.concatenate([first.vectors, second.vectors])
     return joined

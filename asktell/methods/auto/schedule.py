@@ -5,12 +5,13 @@ import math
 import numpy as np
 
 from asktell.core.algorithm import Algorithm, Setup, Summary
+from asktell.core.generation import Generation
 from asktell.core.restarts import fresh_start, population_growth
 from asktell.methods.cma.algorithm import CMA
 from asktell.methods.local.coordinate_search import BrentStep
 from asktell.methods.local.finite_difference import DifferenceDescent
 from asktell.methods.model.model_search import MODEL_LIMIT, ExpectedImprovement
-from asktell.methods.trust.search import TRUST_LIMIT, TrustSearch
+from asktell.methods.trust.search import TRUST_LIMIT, TrustSearch, first_noise_test
 from asktell.storage import Savable, make_generator
 
 from .findings import Findings
@@ -22,7 +23,6 @@ _SETTLED = "converged: further searches found nothing better"
 _SMALL_BUDGET = 400  # up to which a Gaussian process earns its cost
 _DESCENT_NEEDS, _COORDINATE_SEARCH_NEEDS = 3, 8  # evaluations a variable
 _FULL_COVARIANCE_NEEDS = 20  # evaluations for each of its entries
-_TRUST_BEATS_DESCENT_UP_TO = 15  # variables
 _SURROGATE_PAYS_UP_TO, _ACCELERATION_PAYS_UP_TO = 60, 100
 _MODEL_STEPS, _MODEL_SHARE = 80, 0.02  # a variable, and of all evaluations
 _LOCAL_SHARE = 0.25  # of CMA-ES's evaluations, and more once local restarts have won
@@ -37,6 +37,10 @@ _WIDEST = 1e100  # after divergence, so that squares stay finite
 class Schedule(Savable):
     """`ending` says why the run should end. If it goes on nevertheless, so do the stages."""
 
+    _search_kind: type[TrustSearch] = TrustSearch
+    _trust_stage_kind: type[TrustStage] = TrustStage
+    _trust_beats_descent_up_to: float = 15  # variables
+
     def __init__(self, setup: Setup, findings: Findings, workers: int, without: list[str]) -> None:
         self._space, self._rng, self._sigma0 = setup.space, setup.rng, setup.sigma
         self._findings, self.workers, self._without = findings, workers, without
@@ -47,9 +51,16 @@ class Schedule(Savable):
         self._local_runs = self._local_wins = self._global_runs = self._fruitless = 0
         self._trust_struggles = self.began_with_trust = False
 
+    @property
+    def first_noise_test(self) -> int:
+        return first_noise_test(self.workers) if self.began_with_trust else 0
+
     def take_notes(self) -> list[str]:
         notes, self._notes = self._notes, []
         return notes
+
+    def see(self, generation: Generation) -> None:
+        """After the findings have."""
 
     def reopen(self) -> None:
         self.ending, self._fruitless = None, 0
@@ -60,7 +71,7 @@ class Schedule(Savable):
         findings, space = self._findings, self._space
         if findings.noisy:
             return self.under_noise(None)
-        is_small = space.dim <= _TRUST_BEATS_DESCENT_UP_TO and self._trust_suits()
+        is_small = space.dim <= self._trust_beats_descent_up_to and self._trust_suits()
         if not (is_small or findings.spent):
             return StartProbe(self._setup(findings.local_scales))
         if stage := self._local("it is the quickest way to the nearest optimum", findings.centre):
@@ -221,7 +232,7 @@ class Schedule(Savable):
 
     def _local(self, why: str, start: np.ndarray, polishes: bool = False) -> Stage | None:
         findings, space = self._findings, self._space
-        is_large = space.dim > _TRUST_BEATS_DESCENT_UP_TO
+        is_large = space.dim > self._trust_beats_descent_up_to
         prefers_descent = (is_large or self._trust_struggles) and self._descent_suits()
         if self._trust_suits() and not prefers_descent:
             return self._trust(why, start, polishes)
@@ -279,11 +290,11 @@ class Schedule(Savable):
     def _trust(self, why: str, start: np.ndarray, polishes: bool = False) -> Stage:
         is_first = not (self._local_runs or self._global_runs)
         workers = 1 if self._asynchronous else self.workers
-        search = TrustSearch(self._setup(self._local_scales(start), start), workers=workers)
+        search = self._search_kind(self._setup(self._local_scales(start), start), workers=workers)
         self.began_with_trust |= is_first and not self._asynchronous
         if is_first or self._findings.noisy:
             self._hand_points_to(search)
-        return self._begin(TrustStage(search, polishes), "trust region", why)
+        return self._begin(self._trust_stage_kind(search, polishes), "trust region", why)
 
     def _descent(self, why: str, start: np.ndarray, polishes: bool) -> Stage:
         descent = DifferenceDescent(

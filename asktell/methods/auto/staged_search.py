@@ -6,9 +6,9 @@ from asktell.core.algorithm import ONE_SEED_FOR_ALL, Algorithm, Setup, Summary
 from asktell.core.generation import Generation, Points
 from asktell.core.trajectory import Trajectory
 from asktell.errors import check_memory
-from asktell.methods.trust.search import first_noise_test
 
 from .findings import Findings
+from .fit_schedule import FitSchedule
 from .schedule import Schedule
 from .stages import GlobalStage, Stage
 from .visited import Visited
@@ -28,7 +28,11 @@ class StagedSearch(Algorithm):
         check_memory(f"batches for {workers:,} workers", 64 * workers * (self.space.dim + 2))
         self.workers, self._asynchronous = workers, setup.asynchronous
         self._findings = Findings(setup)
-        self._schedule = Schedule(setup, self._findings, workers, without)
+        # The record of visited points holds no residuals.
+        is_fit = setup.goal == "residuals" and not Visited.suits(self.space)
+        self._schedule = (FitSchedule if is_fit else Schedule)(
+            setup, self._findings, workers, without
+        )
         self._visited = Visited(self.space) if Visited.suits(self.space) else None
         self._stage: Stage | None = None
         self._proposal: Points | None = None  # the stage's own; other points fill idle workers
@@ -52,7 +56,7 @@ class StagedSearch(Algorithm):
 
     @property
     def first_noise_test(self) -> int:  # type: ignore[override]
-        return first_noise_test(self.workers) if self._schedule.began_with_trust else 0
+        return self._schedule.first_noise_test
 
     def _sampler(self) -> Algorithm | None:
         """The running algorithm, if it has points to spare and an estimate of its own."""
@@ -165,6 +169,7 @@ class StagedSearch(Algorithm):
 
     def _see(self, generation: Generation) -> None:
         self._findings.see(generation)
+        self._schedule.see(generation)
         if self._visited is not None and not self.noisy:
             self._visited.add(generation)
 

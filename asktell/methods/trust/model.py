@@ -68,6 +68,8 @@ class Model:
     fit is compared with one that explains what it misses as noise.
     """
 
+    _tunings_of_the_loss = _TUNINGS_OF_THE_LOSS
+
     def __init__(
         self,
         samples: Samples,
@@ -92,8 +94,11 @@ class Model:
         memory.store(logs, self._scales, region.radius)
 
     def _typical_rises(self) -> np.ndarray:
+        return self._typical(self._rises)
+
+    def _typical(self, rises: np.ndarray) -> np.ndarray:
         norms = self._kernel.norms[:, None]
-        slopes = np.sort(np.abs(self._rises) / (np.sqrt(norms) + norms + 1e-9), axis=0)
+        slopes = np.sort(np.abs(rises) / (np.sqrt(norms) + norms + 1e-9), axis=0)
         typical = np.where(slopes[len(slopes) // 2] > 0, slopes[len(slopes) // 2], slopes[-1])
         return np.maximum(typical, 1e-140)
 
@@ -150,7 +155,7 @@ class Model:
                 variances = fit.likelier_variances(self._noisy and is_loss)
             return fit, variances
 
-        plain = tune(variances, _TUNINGS_OF_THE_LOSS if is_loss else _TUNINGS_OF_A_CONSTRAINT)
+        plain = tune(variances, self._tunings_of_the_loss if is_loss else _TUNINGS_OF_A_CONSTRAINT)
         if not self._suspects_noise:
             return plain
         rival = tune(self._with_noise(*plain), _TUNINGS_OF_A_NOISY_FIT)

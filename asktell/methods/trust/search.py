@@ -20,7 +20,6 @@ from .samples import Samples
 from .scatter import scatter_about, scatter_widely
 
 TRUST_LIMIT = 100
-_FIRST_WIDTH = 1.6  # sigmas; wide first steps see past ripples and rounding
 _SPARE_POINTS = 6  # beyond twice what a quadratic needs
 _MOST_POINTS = 150  # a fit costs their cube
 _POINTS_UNDER_NOISE = 100
@@ -34,7 +33,6 @@ _LUCK = 1.0  # deviations by which a step may be worse, and any other point must
 _MOST_REPEATS, _REPEATS_WITHOUT_BUDGET = 64, 8
 _REACHES = (2.5, 0.4, 6.0, 0.15)  # of further steps in a batch, beside the first one's length
 _WORKERS_A_STEP = 4
-_SUSPICIOUS_STEPS = 6  # poor ones, after which noise is looked for
 _SPARE_FOR_A_REPEAT = 3  # workers
 _NOISE_TEST_AFTER, _ROUNDS_BEFORE_A_NOISE_TEST = 20, 40
 _FORGIVEN = 0.3  # of a poor step, by each good one
@@ -65,6 +63,10 @@ class TrustSearch(Algorithm):
     reads_failures = True
     learns_from_surplus = True
     seed_group = 1  # a model averages over independent errors
+    _first_width = 1.6  # sigmas; wide first steps see past ripples and rounding
+    _new_samples: type[Samples] = Samples
+    _new_design: type[Design] = Design
+    _suspicious_steps = 6  # poor ones, after which noise is looked for
 
     def __init__(
         self, setup: Setup, *, workers: int = 1, widest: np.ndarray | float = math.inf
@@ -79,7 +81,7 @@ class TrustSearch(Algorithm):
         check_memory(f"batches for {workers:,} workers", 64 * workers * (dim + 2))
         self.workers, self._widest = workers, widest
         self.first_noise_test = first_noise_test(workers)
-        self._samples, self._has_repeated = Samples(dim), False
+        self._samples, self._has_repeated = self._new_samples(dim), False
         self.start(self.mean, self.sigma0, 1)
 
     # The interface.
@@ -87,9 +89,11 @@ class TrustSearch(Algorithm):
     def start(self, mean: np.ndarray, sigma: np.ndarray, growth: float) -> None:
         mean = self.space.evaluated(mean[None])[0]
         if self._samples.find(mean) is None:  # old points would lead back to the old optimum
-            self._samples = Samples(len(mean))
-        widths = np.maximum(_FIRST_WIDTH * np.minimum(sigma, self._widest), self.space.unit(mean))
-        self._region, self._design = Region(mean, widths), Design(self.space, mean)
+            self._samples = self._new_samples(len(mean))
+        widths = np.maximum(
+            self._first_width * np.minimum(sigma, self._widest), self.space.unit(mean)
+        )
+        self._region, self._design = Region(mean, widths), self._new_design(self.space, mean)
         self._variances, self._merit = Variances(), Merit()
         self.move_to(mean)
         self._has_fitted = self._stumbled = self._is_at_noise = self._jump_failed = False
@@ -135,7 +139,9 @@ class TrustSearch(Algorithm):
 
     def take_in(self, generation: Generation) -> None:
         points = self.space.evaluated(generation.points[:])
-        generation = Generation(points, generation.losses, generation.constraints)
+        generation = Generation(
+            points, generation.losses, generation.constraints, generation.vectors
+        )
         self._move_to_best(points, self._samples.add(generation), 0)
         self._forget_far_samples()
 
@@ -173,7 +179,7 @@ class TrustSearch(Algorithm):
     def resume(self, summary: Summary) -> None:
         if summary.known is not None and len(summary.known[0]):
             self._samples.add(Generation(*summary.known))
-        self.start(summary.centre, summary.spread / _FIRST_WIDTH, 1)
+        self.start(summary.centre, summary.spread / self._first_width, 1)
 
     @property
     def is_noise_limited(self) -> bool:
@@ -227,11 +233,9 @@ class TrustSearch(Algorithm):
         if len(rows) < 2:
             self._steps = PendingSteps([], samples.outputs[rows[0]])
             return self.sample(1, self.rng)
-        suspects_noise = self._poor_steps >= _SUSPICIOUS_STEPS
+        suspects_noise = self._poor_steps >= self._suspicious_steps
         self._poor_steps *= not suspects_noise
-        model = Model(
-            samples, rows, region, self._variances, noisy=self.noisy, suspects_noise=suspects_noise
-        )
+        model = self._fit(rows, suspects_noise)
         kind = Planner if self.space.discrete is None else LatticePlanner
         planner = kind(self.space, region, samples, model, self._merit)
         self._has_fitted, self.outputs = True, model.mean.values
@@ -240,6 +244,10 @@ class TrustSearch(Algorithm):
         hessian = np.tensordot(lagrangian, model.mean.hessians, 1)
         region.follow_curvature(lagrangian @ model.mean.slopes, hessian)
         return points
+
+    def _fit(self, rows: np.ndarray, suspects_noise: bool) -> Model:
+        known = self._samples, rows, self._region, self._variances
+        return Model(*known, noisy=self.noisy, suspects_noise=suspects_noise)
 
     def _choose(self, planner: Planner) -> np.ndarray:
         """A step, unless it is futile, or the last one was poor and the slope is in doubt."""

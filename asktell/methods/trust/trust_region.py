@@ -10,6 +10,7 @@ from asktell.core.options import SharedOptions
 from asktell.errors import check_count
 
 from .search import TrustSearch
+from .squares_search import SquaresSearch
 
 
 class TrustRegion(Optimizer):
@@ -17,7 +18,7 @@ class TrustRegion(Optimizer):
 
     It takes about one evaluation a step, and finds the nearest optimum. It suits expensive smooth
     objectives, also with rounded or noisy values, failures, constraints and whole numbers. A step
-    takes milliseconds. At most 100 coordinates.
+    takes milliseconds. At most 100 coordinates. With `residuals=True` it models each residual.
 
     Args:
         workers: The size of a batch.
@@ -35,5 +36,6 @@ class TrustRegion(Optimizer):
         self, x0: Any, sigma: Any = None, *, workers: int = 1, **options: Unpack[SharedOptions]
     ) -> None:
         super().__init__(x0, sigma=sigma, **options)
-        search = functools.partial(TrustSearch, widest=self._space.local_sigma())
-        self._use(search if sigma is None else TrustSearch, workers=check_count("workers", workers))
+        kind = SquaresSearch if options.get("residuals") else TrustSearch
+        search = functools.partial(kind, widest=self._space.local_sigma())
+        self._use(search if sigma is None else kind, workers=check_count("workers", workers))

@@ -1,0 +1,47 @@
+"""A fit's covariance and standard errors, and where they hold."""
+
+import numpy as np
+
+from asktell.storage import Record, Savable
+
+
+class FitErrors(Savable):
+    """All in the user's variables.
+
+    Attributes:
+        row: Where they were measured.
+        covariance: Infinite for a variable that is undetermined, and NaN for a discrete one.
+        undetermined: Which variables can change without a change of the residuals.
+        metric: Turns a move from `row` into standard errors along independent directions.
+        reach: The length of such a move within which the covariance still holds.
+        steps: Moves that are as small as those of the differences hold too.
+    """
+
+    def __init__(
+        self,
+        row: np.ndarray,
+        covariance: np.ndarray,
+        undetermined: np.ndarray,
+        metric: np.ndarray,
+        reach: float,
+        steps: np.ndarray,
+    ) -> None:
+        self.row, self.covariance, self.undetermined = row, covariance, undetermined
+        self.metric, self.reach, self.steps = metric, reach, steps
+
+    @property
+    def deviations(self) -> np.ndarray:
+        return np.sqrt(self.covariance.diagonal())
+
+    def hold_at(self, row: np.ndarray, share: float = 1.0) -> bool:
+        """Whether `row` is within that `share` of their reach."""
+        move = row - self.row
+        if (np.abs(move) <= self.steps).all():
+            return True
+        # The metric is blind to these, along which the other errors may well change.
+        unmeasured = (np.abs(move) > self.steps) & ~np.isfinite(self.deviations)
+        is_near = np.linalg.norm(self.metric @ move) <= share * self.reach
+        return bool(is_near and not unmeasured.any())
+
+    def to_record(self) -> Record:
+        return dict(vars(self))

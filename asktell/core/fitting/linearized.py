@@ -1,0 +1,65 @@
+"""What a Jacobian of known precision says about a fit's parameters."""
+
+import numpy as np
+from scipy.linalg import null_space
+
+from asktell.spaces.polytope import nonnegative_least_squares
+
+RESOLVED, _FAIRLY_PRECISE, PRECISE = 6.0, 30.0, 100.0  # a singular value over the Jacobian's error
+_INVOLVED = 2.0  # times the share that error alone would give a variable in a flat direction
+_DEPENDENT = 1e-10
+
+
+class Linearized:
+    """The residuals as a linear function of the coordinates, along the directions that `held`
+    leaves free.
+
+    `errors` are the norms of the errors in the columns of `jacobian`. In their units the error is
+    alike in all directions, and a singular value says how clearly its direction was measured.
+    One that is not `RESOLVED` counts as flat.
+    """
+
+    def __init__(
+        self, jacobian: np.ndarray, errors: np.ndarray, residuals: np.ndarray, held: np.ndarray
+    ) -> None:
+        count = len(errors)
+        free = null_space(unit_rows(held / errors), _DEPENDENT) if len(held) else np.eye(count)
+        triangle = np.linalg.qr(np.column_stack([jacobian / errors, residuals]), mode="r")
+        triangle = np.pad(triangle, ((0, count + 1 - len(triangle)), (0, 0)))
+        left, self.clarities, right = np.linalg.svd(triangle[:, :-1] @ free, full_matrices=False)
+        self._axes = free @ right.T
+        is_resolved = self.clarities >= RESOLVED
+        directions = self._axes / errors[:, None]
+        self.rank = int(is_resolved.sum())
+        # Its columns are moves that change the residuals by orthogonal vectors of length one.
+        self.root = directions[:, is_resolved] / self.clarities[is_resolved]
+        self._flat = directions[:, ~is_resolved]
+        self._along_root = left[:, is_resolved].T @ triangle[:, -1]
+
+    @property
+    def is_fairly_precise(self) -> bool:
+        """Enough to go by, if no better differences can be afforded."""
+        return bool((self.clarities >= _FAIRLY_PRECISE).all())
+
+    def blurred_columns(self) -> np.ndarray:
+        """Which columns' errors keep some direction from being `PRECISE`."""
+        shares = np.linalg.norm(self._axes[:, self.clarities < PRECISE], axis=1)
+        return shares > 0.3 / len(shares) ** 0.5
+
+    def gain(self, walls: np.ndarray) -> float:
+        """What a Gauss-Newton step with `walls @ step <= 0` would take off the sum of squares."""
+        slope, normals = self._along_root, unit_rows(walls @ self.root)
+        if normals.size:
+            slope = slope + normals.T @ nonnegative_least_squares(normals.T, -slope)
+        return float(slope @ slope)
+
+    def undetermined(self, variables: np.ndarray) -> np.ndarray:
+        """Which can change while the residuals do not. Each row holds a variable's slopes."""
+        along_flat = np.linalg.norm(variables @ self._flat, axis=1)
+        return along_flat > _INVOLVED * np.linalg.norm(variables @ self.root, axis=1)
+
+
+def unit_rows(rows: np.ndarray) -> np.ndarray:
+    """Without those that are zero."""
+    lengths = np.linalg.norm(rows, axis=1)
+    return rows[lengths > 0] / lengths[lengths > 0, None]
