@@ -26,7 +26,7 @@ from asktell import (
 from asktell.running import journal
 
 OPTIONS = {"method": "cmaes", "budget": 120, "seed": 0}
-RECHECKS = 2  # recorded points that a resumed run evaluates again
+RECHECKS = 3  # recorded points that a resumed run evaluates again
 
 
 def sphere(x):

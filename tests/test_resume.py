@@ -73,7 +73,7 @@ def test_logging_counting_and_rounding_are_no_change(run):
     assert len(log) <= 8
     log.clear()
     run(counted, args=(log,))
-    assert len(log) == 2
+    assert len(log) == 3
 
 
 def test_an_allowed_change_is_not_asked_about_again(run):
@@ -153,7 +153,7 @@ def test_after_an_outage_the_run_ends_as_if_there_had_been_none(
     def valley(x):
         return 100 * (x[1] - x[0] ** 2) ** 2 + (1 - x[0]) ** 2
 
-    options = {"method": method, "budget": budget, "on_error": "fail", "target": 1e-3}
+    options = {"method": method, "budget": budget, "on_error": "fail", "target": 1e-9}
     broken = run(failing_from(first_failure, valley), **options)
     still_broken = run(failing_from(1, valley), **options)
     assert still_broken.evaluations == broken.evaluations
@@ -163,6 +163,43 @@ def test_after_an_outage_the_run_ends_as_if_there_had_been_none(
     history = read_history(tmp_path / "run.db")
     assert history["candidate"].count(None) == history["value"].count(None) == broken.failures > 0
     assert len(history["value"]) == broken.failures + whole.evaluations
+
+
+@pytest.mark.parametrize("maximize", [False, True])
+def test_infinities_in_an_outage_are_failures_too(run, maximize):
+    sign, calls = -1 if maximize else 1, itertools.count()
+    is_down = True
+
+    def solver(x):
+        return sign * (math.inf if is_down and next(calls) >= 20 else bowl(x))
+
+    options = {"method": "cmaes", "budget": 60, "maximize": maximize}
+    run(solver, **options)
+    assert "fails at points where it worked" in run(solver, **options).notes[-1]
+    is_down = False
+    np.testing.assert_equal(vars(run(solver, **options)), vars(run(solver, file=None, **options)))
+
+
+def test_a_change_near_the_start_alone_is_found(run):
+    bump, seen = 0.0, []
+
+    def patched(x):
+        seen.append(x)
+        return bowl(x) + bump * (np.abs(x - seen[0]).max() < 1e-3)
+
+    run(patched)
+    bump = 1.0
+    with pytest.raises(ValueError, match="candidate 0 gave"):
+        run(patched)
+
+
+@pytest.mark.parametrize(("budget", "most"), [(None, 30), (100, 30), (1000, 120)])
+def test_errors_from_the_first_call_on_end_the_run_soon_and_are_named(run, budget, most):
+    result = run(failing_from(1), budget=budget, on_error="fail")
+    assert result.stop_reason == "no evaluation succeeded" and 16 <= result.evaluations <= most
+    again = run(failing_from(1), budget=budget, on_error="fail")
+    assert again.evaluations == result.evaluations
+    assert "ConnectionError: no licence" in repr(result) and repr(again) == repr(result)
 
 
 def test_failures_that_belong_to_their_points_stay(run):

@@ -18,15 +18,18 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> Outcome:
-    from asktell.sheets.layout import Layout, save_limits
+    from asktell.sheets.layout import Layout
     from asktell.studies.study import Study
 
     x0, limits = read_start(args, read_label), _read_limits(args.constraint)
     if (path := output_path(args.file)).exists() and path.stat().st_size:
         raise FileExistsError(f"{args.file} exists; name another file, or remove it to begin again")
-    Study(args.file, x0, **read_options(args, ["workers", "lost_after"]))
-    if limits:
-        save_limits(args.file, limits)
+    Study(
+        args.file,
+        x0,
+        limits=list(map(str, limits)),
+        **read_options(args, ["workers", "lost_after"]),
+    )
     header = Layout(args.file).header
     summary = f"Made {args.file}. Next: asktell ask {args.file} -n 8 > todo.csv"
     return Outcome(summary, {"file": args.file, "columns": header})

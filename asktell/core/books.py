@@ -17,7 +17,7 @@ from .front.books import FrontBooks
 from .generation import Generation
 from .goals import Outcomes, ScalarGoal
 from .ledger import Entry, Ledger
-from .limits import Limits
+from .limits import NO_SUCCESS, Limits
 from .result import HISTORY_VARIABLES, Result
 from .tally import Tally, Verdict
 from .trials import TrialLog
@@ -259,7 +259,7 @@ class Books(Savable):
         if reason is None:
             return None
         if tally.evaluations and not tally.any_succeeded:
-            return "no evaluation succeeded"
+            return NO_SUCCESS
         if self.goal.constraint_count and self.verdict(algorithm).violation:
             return f"{reason}; nothing feasible was found"
         return reason

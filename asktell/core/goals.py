@@ -23,13 +23,17 @@ class ScalarGoal(Savable):
     """
 
     kind: GoalKind = "scalar"
-    objectives = 1
+    names: Sequence[str] = ("value",)  # of the objectives
     form: VectorForm | None = None
 
     def __init__(self, maximize: bool) -> None:
         self.maximize = maximize
         self.takes_episodes: bool | None = None
         self.constraint_count: int | None = None
+
+    @property
+    def objectives(self) -> int:
+        return len(self.names)
 
     @property
     def sign(self) -> float:

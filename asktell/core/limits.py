@@ -7,6 +7,7 @@ from asktell.errors import check_count, check_number, check_positive
 from asktell.storage import Savable
 
 OUT_OF_TIME = "time limit reached"
+NO_SUCCESS = "no evaluation succeeded"
 # Failures in a row after which waiting for a success is hopeless. Both must be passed.
 _HOPELESS_EVALUATIONS, _HOPELESS_GENERATIONS = 200, 10
 

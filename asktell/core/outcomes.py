@@ -26,7 +26,7 @@ def as_number(result: Any, candidate: object) -> float:
         return result
     if isinstance(result, numbers.Real | Decimal):
         return float(result)
-    if hasattr(result, "__array__") or isinstance(result, list):
+    if hasattr(result, "__array__") or isinstance(result, list | tuple):
         with contextlib.suppress(ValueError):
             array = to_numpy(result)
             if array.size == 1 and array.dtype.kind in "fiub":

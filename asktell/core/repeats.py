@@ -9,13 +9,14 @@ from .tally import Verdict
 from .trials import Table
 
 
-def holds_noise(table: Table) -> bool:
+def holds_noise(table: Table, is_front: bool) -> bool:
     """Whether some point gave two values."""
     worked = table.select(np.isfinite(table.losses))
     if not len(worked.ids):
         return False
     _, first, same = np.unique(worked.rows, axis=0, return_index=True, return_inverse=True)
-    return differs(worked.losses[first][same.ravel()], worked.losses, float(np.ptp(worked.losses)))
+    columns = worked.vectors.T if is_front else [worked.losses]
+    return any(differs(each[first][same.ravel()], each, float(np.ptp(each))) for each in columns)
 
 
 def best_repeated(table: Table) -> Verdict | None:

@@ -9,6 +9,7 @@ from .front.points import Front, FrontPoint
 from .trials import Columns, Trials, constraint_name
 
 HISTORY_VARIABLES = 20
+FAILED = "an evaluation failed: "  # begins the note that gives the cause
 _LONGEST_X = 200  # characters of `x` in a result's repr
 
 
@@ -123,6 +124,9 @@ class Result:
         parts.append(f"evaluations={self.evaluations}")
         if self.failures:
             parts.append(f"failures={self.failures}")
+        causes = [note.removeprefix(FAILED) for note in self.notes if note.startswith(FAILED)]
+        if causes and self.failures == self.evaluations:
+            parts.append(f"cause={causes[0]!r}")
         return f"Result({', '.join(parts)}, stop_reason={self.stop_reason!r})"
 
 

@@ -25,6 +25,8 @@ from .records import unused_like
 from .repeats import best_repeated, holds_noise
 from .result import Result
 from .trials import Table, Trials
+from .vector_goals import ResidualsGoal
+from .vectors import Vector
 
 _FILLER_RADII = (-1.5, 0.2)  # powers of ten, in first step sizes
 _SAME_SETTINGS = 0.1  # first step sizes: rounding, which the noise of a measurement hides
@@ -37,7 +39,7 @@ class Outcome(NamedTuple):
 
     id: int
     row: Array
-    value: float
+    result: Vector
     constraints: np.ndarray | None
 
 
@@ -159,7 +161,7 @@ class SharedSearch:
         elif not (span[0].rows(span[1], span[2])[0] == outcome.row).all():
             span = self._moved(span, outcome)
         rows = None if outcome.constraints is None else outcome.constraints[None]
-        self.opt.tell(Batch(self.origin, (span,)), [outcome.value], rows)
+        self.opt.tell(Batch(self.origin, (span,)), [outcome.result], rows)
         self._learn_from_backlog()
 
     def _moved(self, span: Span, outcome: Outcome) -> Span:
@@ -185,8 +187,18 @@ class SharedSearch:
     def _look_for_noise(self, outcome: Outcome) -> None:
         """People repeat their best experiment without being asked to."""
         best, books = self._books.tally.best, self._books
-        is_repeat = not self.opt.noisy and (best.row == outcome.row).all()
-        if is_repeat and differs(best.loss, books.goal.sign * outcome.value, math.inf):
+        if self.opt.noisy or not (best.row == outcome.row).all():
+            return
+        goal, result = books.goal, outcome.result
+        if not isinstance(result, np.ndarray):
+            is_noisy = differs(best.loss, goal.sign * result, math.inf)
+        elif isinstance(goal, ResidualsGoal):
+            is_noisy = differs(best.loss, goal.losses_of(result[None]), math.inf)
+        else:
+            is_noisy = best.vector is not None and differs(
+                best.vector, goal.turned(result), math.inf
+            )
+        if is_noisy:
             books.found_noise(self._algorithm)
 
     def _learn_from_backlog(self) -> None:
@@ -234,7 +246,7 @@ class SharedSearch:
         """
         space, goal = self._space, self.goal
         result = dataclasses.replace(self.opt.result, _trials=Trials.of(table, space, goal))
-        if result.standard_error is None or result.stop_reason is None:
+        if result.standard_error is None or result.stop_reason is None or goal.form is not None:
             return result
         last = best_repeated(table.select(slice(int((1 - _LAST_SHARE) * len(table.ids)), None)))
         if last is None or not _FAR_MORE_PRECISE * (last.error or 0) < result.standard_error:
@@ -262,7 +274,7 @@ class SharedSearch:
         books.succeed(self._books)
         if not len(table.ids):
             return again
-        if not again.opt.noisy and holds_noise(table):
+        if not again.opt.noisy and holds_noise(table, self.goal.kind == "front"):
             books.found_noise(algorithm)
         again._take_in(table)
         if visited := record["summary"]["visited"]:
@@ -273,7 +285,9 @@ class SharedSearch:
         books, algorithm, space = self._books, self._algorithm, self._space
         rows = arrays.like(table.rows, space.start)
         constraints = table.constraints if table.constraints.shape[1] else None
-        everything = Generation(space.encode(rows), table.losses, constraints)
+        goal, has_vectors = books.goal, table.vectors.shape[1] > 0
+        vectors = goal.for_search(table.vectors) if has_vectors else None
+        everything = Generation(space.encode(rows), table.losses, constraints, vectors)
         if books.guesses is None and space.dim:  # or else they come after the guesses
             books.show_earlier_to(algorithm, everything)
         follows = algorithm.learns_from_any
@@ -281,7 +295,7 @@ class SharedSearch:
         for i, id_ in enumerate(table.ids.tolist()):
             at_row = None if constraints is None or math.isnan(table.losses[i]) else constraints[i]
             span = self._ledger.open_outside(rows[i], id_)
-            value = books.goal.sign * table.losses[i]
+            value = goal.turned(table.vectors[i]) if has_vectors else goal.sign * table.losses[i]
             self.opt.tell(Batch(self.origin, (span,)), [value], at_row)
             if follows and (i + 1) % size == 0:  # the distribution retraces its path
                 generation = everything.part(i + 1 - size, i + 1)

@@ -1,13 +1,14 @@
 """The goals whose results are vectors, and the choice of a goal from a run's options."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
 
 from asktell.errors import check_count, check_flag
 from asktell.storage import Record
-from asktell.storage.history import MOST_LOGGED_RESIDUALS, objective_names, residual_name
+from asktell.storage.history import objective_names, residual_name
+from asktell.storage.tables import MOST_LOGGED_RESIDUALS
 
 from .algorithm import Algorithm
 from .fitting.robust import RobustLoss
@@ -27,7 +28,7 @@ class VectorGoal(ScalarGoal):
     def read(
         self, results: Any, constraints: Any, candidates: Sequence[Any], algorithm: Algorithm
     ) -> Outcomes:
-        losses, vectors = self._read_vectors(results, candidates)
+        losses, vectors = self.measure(results, candidates)
         count = 0
         if constraints is not None and len(losses):
             constraints = read_constraints(constraints, len(losses), self.constraint_count)
@@ -40,16 +41,10 @@ class VectorGoal(ScalarGoal):
             self.form.length = vectors.shape[1]
         return losses, constraints, None, vectors
 
-    def values_of(self, results: Any, candidates: Sequence[Any]) -> np.ndarray:
-        """The one number that stands for each result in a file. Raises if one cannot be used."""
-        losses, vectors = self._read_vectors(results, candidates)
-        if vectors is not None:
-            self.form.length = vectors.shape[1]
-        return self.sign * losses
-
-    def _read_vectors(
+    def measure(
         self, results: Any, candidates: Sequence[Any]
     ) -> tuple[np.ndarray, np.ndarray | None]:
+        """The losses and the vectors. Changes nothing."""
         told = self.form.table(results, candidates)
         if told is None:
             return np.full(len(candidates), np.nan), None
@@ -102,7 +97,7 @@ class FrontGoal(VectorGoal):
     def __init__(self, names: Sequence[str], directions: Sequence[bool]) -> None:
         super().__init__(maximize=directions[0])
         self.form, self.names = VectorForm(names), list(names)
-        self.objectives, self.directions = len(names), list(directions)
+        self.directions = list(directions)
         self.signs = np.where(directions, -1.0, 1.0)
 
     def turned(self, vectors: np.ndarray) -> np.ndarray:
@@ -112,11 +107,11 @@ class FrontGoal(VectorGoal):
         return vectors[:, 0].copy()
 
     def value(self, loss: float, vector: np.ndarray | None) -> np.ndarray:
-        return np.full(self.objectives, np.nan) if vector is None else self.turned(vector)
+        return np.full(len(self.names), np.nan) if vector is None else self.turned(vector)
 
     def columns(self, losses: np.ndarray, vectors: np.ndarray) -> dict[str, np.ndarray]:
         if not vectors.shape[1]:
-            vectors = np.full((len(losses), self.objectives), np.nan)
+            vectors = np.full((len(losses), len(self.names)), np.nan)
         return dict(zip(self.names, self.turned(vectors).T))
 
     def options(self) -> dict[str, object]:
@@ -145,12 +140,13 @@ def choose_goal(
 def _read_names(objectives: Objectives) -> list[str]:
     if objectives is None:
         return ["value"]
-    if isinstance(objectives, str | Mapping | set):
+    is_list = isinstance(objectives, Sequence) or np.ndim(objectives) > 0
+    if isinstance(objectives, str) or (isinstance(objectives, Iterable) and not is_list):
         raise TypeError(
             f"objectives must be their number or a list of their names; got {objectives!r:.200}"
         )
     if isinstance(objectives, Iterable):
-        given = list(objectives)
+        given = [str(name) if isinstance(name, str) else name for name in objectives]
         count = len(given)
         if not all(isinstance(name, str) and name for name in given) or len(set(given)) < count:
             raise ValueError(f"objectives needs a different name for each; got {given!r:.200}")

@@ -11,9 +11,10 @@ from typing import Any
 
 from asktell.adapters.function import Evaluated
 from asktell.core.batch import Batch
+from asktell.core.goals import ScalarGoal
 from asktell.core.optimizer import Optimizer
 from asktell.storage.checkpoint import Checkpoint
-from asktell.storage.database import edited
+from asktell.storage.database import Cell, edited
 
 from .rows import HistoryRow, as_rows, as_table, checked_rows, read_point
 
@@ -21,10 +22,16 @@ FUNCTIONS = ("objective", "constraints")
 # Kept among the settings, though they change as a run goes on.
 OBJECTIVE_SINCE = "objective_since"  # the rows before an allowed change of the objective
 STUDY = "study"  # present while a `Study` was the last to write the file
-MAY_CHANGE = (*FUNCTIONS, "max_time", OBJECTIVE_SINCE, "paused", STUDY)
+LIMITS = "limits"  # what a study's constraints are called, and what they allow
+MAY_CHANGE = (*FUNCTIONS, "max_time", OBJECTIVE_SINCE, "paused", STUDY, LIMITS)
 
 _SHORTEST_INTERVAL = 1.0  # seconds between snapshots
 _INTERVAL_IN_COSTS = 20  # so that snapshots take at most a twentieth of the time
+
+
+def is_success(value: Cell) -> bool:
+    """A function that is down may return infinity as well as NaN."""
+    return isinstance(value, float | int) and math.isfinite(value)
 
 
 class Journal:
@@ -33,7 +40,7 @@ class Journal:
     Attributes:
         counted: The numbers of the rows that counted when the file was opened, or last changed.
         values: The values of all its rows then; that of row n stands at n - 1.
-        until_last_success: How many rows count, without the failures at the end.
+        until_last_success: How many rows count, without those at the end that are no success.
     """
 
     def __init__(self, checkpoint: Checkpoint, pass_seed: bool) -> None:
@@ -42,6 +49,8 @@ class Journal:
         if not isinstance(since, int):
             raise edited(checkpoint.name, f"{OBJECTIVE_SINCE} is {since!r:.80}")
         checkpoint.settings[OBJECTIVE_SINCE] = since
+        if LIMITS in checkpoint.saved_settings:
+            checkpoint.settings[LIMITS] = checkpoint.saved_settings[LIMITS]
         self._due = 0.0
         self._in_snapshot = 0  # evaluations
         self._read_history()
@@ -52,15 +61,21 @@ class Journal:
         self.values = self.checkpoint.column("value")
         self._length = self.until_last_success = len(self.counted)
         for number in reversed(self.counted):
-            if self.values[number - 1] is not None:
+            if is_success(self.values[number - 1]):
                 break
             self.until_last_success -= 1
 
-    def row(self, number: int) -> HistoryRow:
-        row = HistoryRow._make(self.checkpoint.row(number))
+    def row(self, number: int, whole: bool = False) -> HistoryRow:
+        """Unless `whole`, without a long vector."""
+        row = HistoryRow._make(self.checkpoint.row(number, whole))
         if not row.is_well_formed():
             raise edited(self.checkpoint.name, f"row {number} of its history cannot be read")
         return row
+
+    def failure_reasons(self) -> list[str]:
+        """Those that are known, of the rows that count."""
+        cells = self.checkpoint.column("failure")
+        return [str(reason) for number in self.counted if (reason := cells[number - 1])]
 
     def point(self, row: HistoryRow, opt: Optimizer) -> Any:
         """Where the row was evaluated, or None if that was too large to log."""
@@ -70,12 +85,14 @@ class Journal:
             symptom = f"the point of candidate {row.candidate} cannot be read"
             raise edited(self.checkpoint.name, symptom) from error
 
-    def record(self, piece: Batch, evaluated: Evaluated, asked: int | None, workers: int) -> None:
-        rows = as_rows(piece, evaluated, asked, self._pass_seed)
+    def record(
+        self, piece: Batch, evaluated: Evaluated, goal: ScalarGoal, asked: int | None, workers: int
+    ) -> None:
+        rows = as_rows(piece, evaluated, goal, asked, self._pass_seed)
         self.checkpoint.append(*rows, seconds=evaluated.seconds / workers)
-        for value in evaluated.values:
+        for row in rows:
             self._length += 1
-            if not math.isnan(value):
+            if is_success(row.value):
                 self.until_last_success = self._length
 
     def snapshot_if_due(self, opt: Optimizer) -> None:

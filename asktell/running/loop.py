@@ -10,9 +10,9 @@ import numpy as np
 
 from asktell.adapters.function import Evaluated
 from asktell.core.batch import Batch
-from asktell.core.limits import OUT_OF_TIME
+from asktell.core.limits import NO_SUCCESS, OUT_OF_TIME
 from asktell.core.optimizer import Optimizer
-from asktell.core.result import Result, shown
+from asktell.core.result import FAILED, Result, shown
 
 from .evaluator import Evaluator
 from .journal import Journal
@@ -24,6 +24,8 @@ Callback = Callable[[Result], object]
 
 _STOPPED_BY_THE_CALLBACK = "stopped by the callback"
 _SHARE_BEFORE_A_BUDGET = 0.75  # of the ceiling; the rest gives the method time to plan its ending
+
+_ERRORS_WITHOUT_A_SUCCESS, _BUDGET_SHARE_FOR_ERRORS = 16, 0.1  # the run ends at the larger
 
 
 class Driver:
@@ -45,8 +47,13 @@ class Driver:
         self._callback, self._bar = callback, bar
         self._ceiling = ceiling if opt.budget is None else None
         self._deadline = time.monotonic() + (opt.max_time or math.inf)
+        self._has_own_budget = ceiling is None
         self._first_failure: str | None = None
+        self._explained_failures = 0
+        self._books = opt.internals()[0]
         self._stop_reason: str | None = None  # not the optimizer's, so that a resumed run goes on
+        if journal and opt.evaluations and not self._books.tally.any_succeeded:
+            self._note_failures(journal.failure_reasons()[: opt.evaluations])
 
     def in_batches(self, untold: dict[int, Evaluated]) -> None:
         """Tell whole batches, in the order of asking, so that timing changes nothing.
@@ -111,16 +118,26 @@ class Driver:
 
     def _finished(self, piece: Batch, evaluated: Evaluated, asked: int | None = None) -> None:
         if self._journal:
-            self._journal.record(piece, evaluated, asked, self._evaluator.pool.workers)
+            workers = self._evaluator.pool.workers
+            self._journal.record(piece, evaluated, self._books.goal, asked, workers)
         if self._bar is not None and self._bar.update(len(piece)) and self._opt.evaluations:
             self._bar.set_postfix_str(f"value {shown(self._opt.result.value)}")
 
     def _tell(self, batch: Batch, evaluated: Evaluated) -> None:
         evaluated.tell(self._opt, batch)
-        if evaluated.failures and not self._first_failure:
-            self._first_failure = next(iter(evaluated.failures.values()))
+        if evaluated.failures:
+            self._note_failures(list(evaluated.failures.values()))
         if self._callback and _asks_to_stop(self._callback, self.result):
             self._stop_for_callback()
+
+    def _note_failures(self, reasons: list[str]) -> None:
+        """An error from the very first evaluation on is seldom the fault of the points."""
+        self._first_failure = self._first_failure or next(iter(reasons), None)
+        self._explained_failures += len(reasons)
+        budget = self._opt.budget if self._has_own_budget else None
+        patience = max(_ERRORS_WITHOUT_A_SUCCESS, _BUDGET_SHARE_FOR_ERRORS * (budget or 0))
+        if self._explained_failures >= patience and not self._books.tally.any_succeeded:
+            self._stop_reason = self._stop_reason or NO_SUCCESS
 
     def _stop_for_callback(self) -> None:
         opt, self._callback = self._opt, None
@@ -136,7 +153,7 @@ class Driver:
     def result(self) -> Result:
         result = self._opt.result
         if self._first_failure:
-            result.notes.append(f"an evaluation failed: {self._first_failure:.300}")
+            result.notes.append(f"{FAILED}{self._first_failure:.300}")
         if self._stop_reason and not result.stop_reason:
             return dataclasses.replace(result, stop_reason=self._stop_reason)
         return result

@@ -11,14 +11,16 @@ import numpy as np
 
 from asktell.adapters.function import Evaluated, Point
 from asktell.core.optimizer import Optimizer
+from asktell.core.vector_goals import VectorGoal
+from asktell.core.vectors import Vector
 from asktell.storage.checkpoint import OtherSettings
 
 from .evaluator import Evaluator
-from .journal import FUNCTIONS, OBJECTIVE_SINCE, Journal
-from .rows import HistoryRow
-from .witnesses import Rounding, most_unlike, outputs, sample_of
+from .journal import FUNCTIONS, OBJECTIVE_SINCE, Journal, is_success
+from .rows import HistoryRow, as_logged
+from .witnesses import Rounding, most_unlike, outputs, sample_of, with_an_early_one
 
-_EXACT_POINTS, _EXACT_POINTS_AFTER_AN_EDIT = 2, 8
+_EXACT_POINTS, _EXACT_POINTS_AFTER_AN_EDIT = 2, 7  # besides the first of the run
 _REPEATS_TO_RULE_OUT_NOISE = 3
 # Under noise, a recorded value stands apart from 8 repeats with a chance of about 2 %, and of 4 %
 # for a rare outlier. At 3 of 5 points, that refuses an unchanged function once in 1,000 times.
@@ -38,11 +40,12 @@ class Recheck:
 
     def __init__(self, journal: Journal, opt: Optimizer, evaluator: Evaluator) -> None:
         self._journal, self._opt, self._evaluator = journal, opt, evaluator
+        self._goal = opt.internals()[0].goal
         saved, now = journal.checkpoint.saved_settings, journal.checkpoint.settings
         self._edited = [name for name in FUNCTIONS if saved.get(name) != now[name]]
         self._seeds = np.random.default_rng(0)  # for rows that were logged without theirs
         working = journal.counted[: journal.until_last_success]
-        successes = [number for number in working if journal.values[number - 1] is not None]
+        successes = [number for number in working if is_success(journal.values[number - 1])]
         self._successes = [number for number in successes if number > now[OBJECTIVE_SINCE]]
         # Laplace's rule of succession, on the run before its latest failures.
         self._failure_rate = (len(working) - len(successes) + 1) / (len(working) + 2)
@@ -70,20 +73,37 @@ class Recheck:
             if not hasattr(error, "candidate"):
                 raise
             return False  # as before, when the run may have had on_error="fail"
-        return not math.isnan(evaluated.values[0])
+        return self._result(evaluated) is not None
+
+    def _result(self, evaluated: Evaluated) -> Vector | None:
+        """In the form of `_row`; None unless it is a success."""
+        result = value = evaluated.values[0]
+        if isinstance(self._goal, VectorGoal):
+            try:
+                (value,), _ = as_logged(self._goal, [result], ["of the re-check"])
+            except ValueError as error:
+                raise self._refusal("it returns another number of residuals") from error
+        if not is_success(value):
+            return None
+        return result if self._goal.kind == "front" else value
+
+    def _row(self, number: int) -> HistoryRow:
+        """Residuals are compared by their sum of squares: of many, some would differ by chance."""
+        row = self._journal.row(number)
+        return row if self._goal.kind == "front" else row._replace(vector=None)
 
     def confirm_function(self) -> bool:
         """Raise if the function has changed. False if it now fails wherever it is tried."""
         if not self._successes:
             return True
-        rows = [self._journal.row(number) for number in sample_of(self._successes)]
+        rows = [self._row(number) for number in sample_of(self._successes)]
         rows = [row for row in rows if len(outputs(row)) == len(outputs(rows[-1]))]
         self._rounding = Rounding(rows)
         has_seeds = rows[-1].seed is not None
         if self._opt.noisy and not has_seeds:
             return self._confirm_under_noise(rows)
         count = _EXACT_POINTS_AFTER_AN_EDIT if self._edited else _EXACT_POINTS
-        witnesses = self._witnesses(self._reported_row() or rows[-1], rows, count)
+        witnesses = self._witnesses(self._reported_row() or rows[-1], rows, count, early=True)
         found = self._evaluate(witnesses)
         if witnesses and all(result is None for result in found):
             self._refuse_if_edited("it now fails at recorded points")
@@ -96,19 +116,22 @@ class Recheck:
         return True
 
     def _reported_row(self) -> HistoryRow | None:
-        value, values = self._opt.result.value, self._journal.values
+        value, values = self._opt.result.values[0], self._journal.values
         numbers = (number for number in self._successes if values[number - 1] == value)
-        return next(map(self._journal.row, numbers), None)
+        return next(map(self._row, numbers), None)
 
-    def _witnesses(self, first: HistoryRow, rows: list[HistoryRow], count: int) -> list[_Witness]:
+    def _witnesses(
+        self, first: HistoryRow, rows: list[HistoryRow], count: int, early: bool = False
+    ) -> list[_Witness]:
         if first.x is None:  # too large to log: only the result's own point is known
             result = self._opt.result
-            is_known = first.value == result.value and not self._opt.noisy
+            is_known = first.value == result.values[0] and not self._opt.noisy
             return [_Witness(first, result.x, outputs(first))] if is_known else []
         finite = [row for row in rows if np.isfinite(outputs(row)).all()]
         for row in first, *rows:
             self._journal.point(row, self._opt)  # raises for one that was edited
         chosen = most_unlike(first, finite or rows, count)
+        chosen = with_an_early_one(chosen, finite or rows) if early else chosen
         return [_Witness(row, self._journal.point(row, self._opt), outputs(row)) for row in chosen]
 
     def _varies(self, witness: _Witness, result: np.ndarray) -> bool:
@@ -159,17 +182,20 @@ class Recheck:
         return found
 
     def _outputs(self, evaluated: Evaluated, witness: _Witness) -> np.ndarray | None:
-        if math.isnan(evaluated.values[0]):
+        if (values := self._result(evaluated)) is None:
             return None
         constraints = [row for row in evaluated.constraints if row is not None]
-        result = np.hstack([evaluated.values, *constraints])
+        result = np.hstack([values, *constraints])
         if len(result) != len(witness.recorded):
-            counts = f"{len(witness.recorded) - 1} values and now have {len(result) - 1}"
+            before, now = (len(each) - np.size(values) for each in (witness.recorded, result))
+            counts = f"{before} values and now have {now}"
             raise self._refusal(f"the constraints had {counts}")
         return result
 
     def _as_point(self, row: HistoryRow, x: object) -> Point:
-        return Point(x, int(self._seeds.integers(2**31)) if row.seed is None else row.seed)
+        return Point(
+            x, int(self._seeds.integers(2**31)) if row.seed is None else row.seed, self._goal.form
+        )
 
     def _refuse_if_edited(self, symptom: str) -> None:
         if self._edited:
@@ -186,8 +212,9 @@ class Recheck:
 
 def _difference(witness: _Witness, result: np.ndarray | None) -> str:
     def shown(values: np.ndarray) -> str:
-        constraints = f" with the constraints {values[1:].tolist()!s:.200}" * (len(values) > 1)
-        return f"{values[0]}{constraints}"
+        own, limited = np.split(values, [np.size(witness.row.result())])
+        constraints = f" with the constraints {limited.tolist()!s:.200}" * (len(limited) > 0)
+        return f"{own.tolist() if len(own) > 1 else own[0]}{constraints}"
 
     now = "fails" if result is None else f"gives {shown(result)}"
     return f"candidate {witness.row.candidate} gave {shown(witness.recorded)} and now {now}"

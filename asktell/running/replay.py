@@ -1,7 +1,6 @@
 """From a snapshot and the rows after it, the optimizer as it was."""
 
 import copy
-import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -39,7 +38,7 @@ def replay(journal: Journal, length: int, unused: Optimizer, asynchronous: bool)
     opt = saved or copy.deepcopy(unused)
     journal.restore_trials(opt)
     numbers = journal.counted[opt.evaluations : length]
-    rows = [journal.row(number) for number in numbers]
+    rows = [journal.row(number, whole=True) for number in numbers]
     # Points that were too large to log cannot be compared with what is asked now.
     is_exact = saved and not any(note.endswith(_FROM_THE_RECORD) for note in opt.result.notes[-1:])
     can_match = is_exact or all(row.x is not None for row in rows)
@@ -106,7 +105,7 @@ def _take_in(
         return row.candidate
     if (x := journal.point(row, opt)) is None:
         return None
-    return opt.add(x, math.nan if row.value is None else row.value, row.constraint_values())
+    return opt.add(x, row.result(), row.constraint_values())
 
 
 def _tell_if_pending(opt: Optimizer, row: HistoryRow, pending: dict[int | None, Batch]) -> bool:

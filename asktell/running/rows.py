@@ -13,12 +13,15 @@ from asktell.arrays import Array
 from asktell.core.batch import Batch
 from asktell.core.goals import ScalarGoal
 from asktell.core.trials import MOST_LOGGED_VARIABLES, Table
+from asktell.core.vector_goals import VectorGoal
+from asktell.core.vectors import Vector
 from asktell.spaces.named import NamedSpace
 from asktell.spaces.space import Space
 from asktell.spaces.variables import Choice
 from asktell.storage.database import Row, edited
 from asktell.storage.fingerprint import describe
-from asktell.storage.history import NUMBER
+from asktell.storage.history import NUMBER, unpacked
+from asktell.storage.tables import SHORT_VECTOR_BYTES
 
 LoggedPoint = bytes | str | None  # an array, the JSON of named values, or too large
 
@@ -32,14 +35,22 @@ class HistoryRow(NamedTuple):
     constraints: bytes | None
     x: LoggedPoint
     seed: int | None
+    vector: bytes | None = None  # the residuals, or all objectives; `value` is then the first
 
     def constraint_values(self) -> np.ndarray | None:
         return None if self.constraints is None else np.frombuffer(self.constraints, NUMBER)
 
+    def result(self) -> Vector:
+        """As it was told."""
+        if self.value is None:
+            return math.nan
+        return self.value if self.vector is None else np.frombuffer(self.vector, NUMBER)
+
     def evaluated(self) -> Evaluated:
-        value = math.nan if self.value is None else self.value
         constraints = [] if self.constraints is None else [self.constraint_values()]
-        return Evaluated([value], constraints, {0: self.failure} if self.failure else {}, 0.0)
+        return Evaluated(
+            [self.result()], constraints, {0: self.failure} if self.failure else {}, 0.0
+        )
 
     def is_well_formed(self) -> bool:
         return (
@@ -50,23 +61,47 @@ class HistoryRow(NamedTuple):
             and isinstance(self.x, LoggedPoint)
             and isinstance(self.constraints, bytes | None)
             and len(self.constraints or b"") % NUMBER.itemsize == 0
+            and isinstance(self.vector, bytes | None)
+            and len(self.vector or b"") % NUMBER.itemsize == 0
         )
 
 
+def packed(numbers: np.ndarray | None) -> bytes | None:
+    return None if numbers is None else numbers.astype(NUMBER, copy=False).tobytes()
+
+
+def as_logged(
+    goal: VectorGoal, results: Any, candidates: Sequence[Any]
+) -> tuple[list[float], list[bytes | None]]:
+    """The cells `value` and `vector` for each result. Raises if one cannot be used."""
+    losses, vectors = goal.measure(results, candidates)
+    values = (goal.sign * losses).tolist()
+    if vectors is None:
+        return values, [None] * len(values)
+    rows = zip(values, goal.turned(vectors))
+    return values, [None if math.isnan(value) else packed(vector) for value, vector in rows]
+
+
 def as_rows(
-    piece: Batch, evaluated: Evaluated, asked: int | None, with_seeds: bool
+    piece: Batch, evaluated: Evaluated, goal: ScalarGoal, asked: int | None, with_seeds: bool
 ) -> list[HistoryRow]:
-    if not isinstance(evaluated.values[0], float):
+    values, vectors = evaluated.values, None
+    if isinstance(goal, VectorGoal):
+        values, vectors = as_logged(goal, values, piece)
+        if first := next(filter(None, vectors), None):  # no other length may enter the file
+            goal.form.length = len(first) // NUMBER.itemsize
+    elif not isinstance(values[0], float):
         raise TypeError("checkpoint needs an objective that returns numbers; see asktell.train")
     seconds = evaluated.seconds / len(piece)
     seeds = piece.seeds if with_seeds else None
     rows = []
     for i, (candidate, x) in enumerate(zip(piece.ids, logged_points(piece))):
-        value, failure = evaluated.values[i], evaluated.failures.get(i)
-        constraints = evaluated.constraints[i] if evaluated.constraints else None
-        packed = None if constraints is None else constraints.astype(NUMBER).tobytes()
-        seed = seeds[i] if seeds else None
-        rows.append(HistoryRow(candidate, value, failure, seconds, asked, packed, x, seed))
+        value, failure = values[i], evaluated.failures.get(i)
+        constraints = packed(evaluated.constraints[i]) if evaluated.constraints else None
+        seed, vector = seeds[i] if seeds else None, vectors[i] if vectors else None
+        rows.append(
+            HistoryRow(candidate, value, failure, seconds, asked, constraints, x, seed, vector)
+        )
     return rows
 
 
@@ -122,19 +157,29 @@ def _as_numbers(logged: Sequence[Any], space: Space) -> np.ndarray:
     return np.array(columns, dtype=float).T
 
 
-def as_table(rows: Sequence[HistoryRow], space: Space, goal: ScalarGoal, name: str) -> Table:
+def as_table(
+    rows: Sequence[HistoryRow], space: Space, goal: ScalarGoal, name: str, whole: bool = False
+) -> Table:
+    """Unless `whole`, without vectors that are too long for a table of trials."""
     ids = np.array([row.candidate for row in rows], dtype=np.int64)
     losses = goal.sign * np.array([row.value for row in rows], dtype=float)
-    successes = (row for row in reversed(rows) if row.value is not None)
-    size = next((len(row.constraints or b"") for row in successes), 0)
-    absent = np.full(size // NUMBER.itemsize, np.nan, NUMBER).tobytes()
-    packed = [c if (c := row.constraints) and len(c) == size else absent for row in rows]
-    flat = np.frombuffer(bytearray().join(packed), NUMBER)
-    constraints = flat.reshape(len(rows), size // NUMBER.itemsize)
-    losses[np.isnan(constraints).any(axis=1)] = np.nan
+    latest = next((row for row in reversed(rows) if row.value is not None), None)
+    constraints = _like([row.constraints for row in rows], latest and latest.constraints)
+    vector = latest and latest.vector
+    is_kept = vector and (whole or len(vector) <= SHORT_VECTOR_BYTES)
+    vectors = _like([row.vector for row in rows], vector if is_kept else None)
+    failed = np.isnan(constraints).any(axis=1)
+    losses[failed] = vectors[failed] = np.nan
     points = [row.x for row in rows]
     numbers = np.empty((len(rows), 0)) if None in points else read_rows(points, space, name)
-    return Table(ids, losses, constraints, numbers, np.empty((len(rows), 0)))
+    return Table(ids, losses, constraints, numbers, goal.turned(vectors) if is_kept else vectors)
+
+
+def _like(cells: Sequence[bytes | None], model: bytes | None) -> np.ndarray:
+    """A row for each cell; NaN where it has another length than `model`."""
+    size = len(model or b"")
+    fitting = [cell if cell and len(cell) == size else None for cell in cells]
+    return unpacked(fitting, size // NUMBER.itemsize)
 
 
 def _as_json(thing: object) -> str:

@@ -22,6 +22,11 @@ def sample_of(numbers: Sequence[int]) -> list[int]:
     return [numbers[i - 1] for i in np.unique(np.rint([evenly, early]).astype(int))]
 
 
+def with_an_early_one(chosen: list[HistoryRow], rows: Sequence[HistoryRow]) -> list[HistoryRow]:
+    """A change may show only near the start, of which `most_unlike` keeps clear."""
+    return chosen if any(row.x == rows[0].x for row in chosen) else [*chosen, rows[0]]
+
+
 def most_unlike(first: HistoryRow, rows: Sequence[HistoryRow], count: int) -> list[HistoryRow]:
     """`first`, then each time the row least like those before it and like the start, `rows[0]`.
 
@@ -63,8 +68,8 @@ def _is_finite_number(value: object) -> bool:
 
 
 def outputs(row: HistoryRow) -> np.ndarray:
-    """The value, followed by those of the constraints."""
-    return np.frombuffer(np.array(row.value, NUMBER).tobytes() + (row.constraints or b""), NUMBER)
+    """The value or the vector, followed by the values of the constraints."""
+    return np.hstack([row.result(), np.frombuffer(row.constraints or b"", NUMBER)])
 
 
 class Rounding:

@@ -5,9 +5,10 @@ from typing import NamedTuple
 
 from asktell.core.trials import constraint_name
 from asktell.literals import Limit
+from asktell.studies.settings import unnamed_limits
 
 from .cells import Lookup, as_text
-from .layout import ID, VALUE, Layout, unnamed_limits
+from .layout import ID, VALUE, Layout
 
 _UNDECODED = "\N{REPLACEMENT CHARACTER}"
 

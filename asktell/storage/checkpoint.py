@@ -13,7 +13,7 @@ from .database import Cell, Row, edited, explained
 from .fingerprint import agrees, describe
 from .format1.checkpoints import upgrade
 from .savable import Recordable
-from .staging import StagingArea, staged_rows
+from .staging import StagingArea, can_stage, staged_rows
 
 _MOST_SECONDS_AT_RISK = 1.0  # of work, in a power cut
 T = TypeVar("T", bound=Recordable)
@@ -149,6 +149,7 @@ class Checkpoint:
         self._seconds_at_risk += seconds
         waited = time.monotonic() - self._committed_at
         is_quick = self._seconds_at_risk < _MOST_SECONDS_AT_RISK and waited < _MOST_SECONDS_AT_RISK
+        is_quick = is_quick and can_stage(rows)
         with explained(self.name):
             if is_quick and self._staging.add(self._length + 1, rows):
                 self._length += len(rows)
@@ -159,21 +160,23 @@ class Checkpoint:
                 self._staging.grow(rows)
 
     def rows(self, after: int = 0) -> list[Row]:
-        """The history in the order of writing, without its first `after` rows."""
+        """The history in the order of writing, without its first `after` rows or long vectors."""
         return self._select(self._columns, "WHERE rowid > ? ORDER BY rowid", after)
 
-    def row(self, number: int) -> Row:
-        """One row of the history. The first has the number 1."""
-        return self._select(self._columns, "WHERE rowid = ?", number)[0]
+    def row(self, number: int, whole: bool = False) -> Row:
+        """One row of the history, if `whole` with a long vector. The first has the number 1."""
+        return self._select(self._columns, "WHERE rowid = ?", number, whole=whole)[0]
 
     def column(self, name: str) -> list[Cell]:
         return [cell for (cell,) in self._select([name], "ORDER BY rowid")]
 
-    def _select(self, columns: Sequence[str], clause: str, *parameters: int) -> list[Row]:
+    def _select(
+        self, columns: Sequence[str], clause: str, *parameters: int, whole: bool = False
+    ) -> list[Row]:
         with explained(self.name):
             if staged_rows(self._db):
                 self._settle()
-            cells = tables.history_cells(self._db, columns)
+            cells = tables.history_cells(self._db, columns, whole)
             return self._db.execute(f"SELECT {cells} FROM history {clause}", parameters).fetchall()
 
     def save(

@@ -8,14 +8,13 @@ from typing import Any
 
 import numpy as np
 
-from . import database
-from .database import Row
+from . import database, tables
 from .staging import staged_rows
+from .tables import SHORT_VECTOR_BYTES
 
 NUMBER = np.dtype("<f8")  # of the vectors in a history
-MOST_LOGGED_RESIDUALS = 100  # that a table of evaluations shows
 _VECTORS = {"x": "x", "constraints": "constraint"}  # by column, the prefix of its elements
-_LEFT_OUT = ("seed",)  # a common name for a variable
+_LEFT_OUT = ("seed", "vector")  # a common name for a variable; what `_results` shows
 
 
 def objective_names(objectives: int | Sequence[str]) -> list[str]:
@@ -37,7 +36,8 @@ def read_history(path: str | os.PathLike[str]) -> dict[str, Any]:
 
     Returns:
         Columns by name, for `pandas.DataFrame`. There is a row for each evaluation, in the order
-        of finishing, or for each generation of `train`.
+        of finishing, or for each generation of `train`. Objectives and residuals have the columns
+        that `result.trials` gives them.
 
     Raises:
         SavedFileError: The file is damaged, foreign or from a newer release.
@@ -56,33 +56,60 @@ def read_history(path: str | os.PathLike[str]) -> dict[str, Any]:
     name, file = os.fspath(path), Path(path).expanduser().resolve()
     if not file.is_file():
         raise FileNotFoundError(f"there is no checkpoint {name}")
-    names, rows = _read_table(file, name)
+    table, settings = _read_table(file, name)
     try:
-        return _as_columns(names, rows)
+        return _as_columns(table, settings)
     except (TypeError, ValueError, LookupError) as error:
         raise database.edited(name, f"its history cannot be read ({error})") from error
 
 
-def _read_table(file: Path, name: str) -> tuple[list[str], list[Row]]:
+def _read_table(file: Path, name: str) -> tuple[dict[str, list[Any]], dict[str, Any]]:
+    """The cells by column, and the settings."""
     with database.reading(file, name) as db:
         if database.format_version(db, file, name) is None:
-            return [], []
+            return {}, {}
         database.check_pages(db, name)
-        cursor = db.execute("SELECT * FROM history ORDER BY rowid")
-        names = [column[0] for column in cursor.description]
-        return names, cursor.fetchall() + staged_rows(db)
+        names = database.columns_of(db, "history")
+        cells = tables.history_cells(db, names, whole=False)
+        rows = db.execute(f"SELECT {cells} FROM history ORDER BY rowid").fetchall()
+        rows += staged_rows(db)
+        table = {column: [row[i] for row in rows] for i, column in enumerate(names)}
+        return table, tables.read_settings(db, name)
 
 
-def _as_columns(names: list[str], rows: list[Row]) -> dict[str, Any]:
+def _as_columns(table: dict[str, list[Any]], settings: dict[str, Any]) -> dict[str, Any]:
     columns: dict[str, Any] = {}
-    for position, name in enumerate(names):
-        cells = [row[position] for row in rows]
-        if name in _VECTORS:
+    for name, cells in table.items():
+        if name == "value":
+            taken = {*table, *_by_element("constraint", table.get("constraints", []))}
+            for label, values in _results(table, settings).items():
+                is_taken = label != name and label in taken - {*_VECTORS, *_LEFT_OUT}
+                columns[f"value_{label}" if is_taken else label] = values
+        elif name in _VECTORS:
             for label, values in _by_element(_VECTORS[name], cells).items():
                 columns[f"{name}_{label}" if label in columns else label] = values
         elif name not in _LEFT_OUT:
             columns[name] = cells
     return columns
+
+
+def _results(table: dict[str, list[Any]], settings: dict[str, Any]) -> dict[str, Any]:
+    """The value, followed by any residuals; or in its place, a column for each objective."""
+    names = objective_names(settings.get("objectives") or 1)
+    if len(names) > 1:
+        return dict(zip(names, unpacked(table["vector"], len(names)).T))
+    short = [
+        cell if cell and len(cell) <= SHORT_VECTOR_BYTES else None
+        for cell in table.get("vector", [])
+    ]
+    return {"value": table["value"], **_by_element("residual", short)}
+
+
+def unpacked(cells: Sequence[bytes | None], width: int) -> np.ndarray:
+    """A row for each cell, all NaN where it is empty."""
+    absent = np.full(width, np.nan, NUMBER).tobytes()
+    flat = np.frombuffer(bytearray().join(cell or absent for cell in cells), NUMBER)
+    return flat.reshape(len(cells), width)
 
 
 def _by_element(prefix: str, cells: list[Any]) -> dict[str, Any]:
@@ -91,8 +118,5 @@ def _by_element(prefix: str, cells: list[Any]) -> dict[str, Any]:
     if isinstance(first, str):
         points = [json.loads(cell) for cell in cells]
         return {name: [point[name] for point in points] for name in points[0]}
-    width = len(first) // NUMBER.itemsize
-    absent = np.full(width, np.nan, NUMBER).tobytes()
-    flat = np.frombuffer(bytearray().join(cell or absent for cell in cells), NUMBER)
-    table = flat.reshape(len(cells), width)
+    table = unpacked(cells, len(first) // NUMBER.itemsize)
     return {f"{prefix}{index}": values for index, values in enumerate(table.T)}

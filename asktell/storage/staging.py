@@ -19,6 +19,7 @@ _HEADER = struct.Struct("<IQ")  # the checksum of the row's text, and its number
 _FEWEST_SLOTS = 16
 _MOST_SLOTS = 2048  # a commit's wait, shared among so many, is less than the cost of writing one
 _MOST_BYTES = 2**23
+_LARGEST_CELL = 2**17  # bytes
 _ROOM_TO_GROW = 1.5  # rows differ in length
 _as_text = json.JSONEncoder(default=lambda cell: {"bytes": cell.hex()}).encode
 
@@ -70,6 +71,11 @@ class StagingArea:
         """In a durable transaction, after `take`."""
         self._db.execute("DROP TABLE IF EXISTS staged")
         self._slots = 0
+
+
+def can_stage(rows: Sequence[Row]) -> bool:
+    """Whether they are small enough. Writing a larger row costs as much as waiting for the disk."""
+    return all(len(cell) <= _LARGEST_CELL for row in rows for cell in row if type(cell) is bytes)
 
 
 def staged_rows(db: sqlite3.Connection) -> list[Row]:

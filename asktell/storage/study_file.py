@@ -88,7 +88,7 @@ class Transaction:
         self._db, self.name, self._columns, self.is_new = db, name, columns, is_new
         if "candidate" not in database.columns_of(db, "history"):
             raise SavedFileError(f"{name} is not a study, nor a checkpoint of minimize")
-        self._cells = tables.history_cells(db, columns)
+        self._cells = {whole: tables.history_cells(db, columns, whole) for whole in (False, True)}
 
     def settings(self) -> dict[str, object]:
         return tables.read_settings(self._db, self.name)
@@ -108,13 +108,13 @@ class Transaction:
         """Of the whole history. Any change to it adds a row."""
         return database.history_length(self._db) + len(staged_rows(self._db))
 
-    def counted(self, after: int = 0) -> list[Row]:
-        """The rows that count, without the first `after` of them."""
+    def counted(self, after: int = 0, whole: bool = False) -> list[Row]:
+        """The rows that count, without the first `after` of them; if `whole`, with long vectors."""
         staged = staged_rows(self._db)
         (withdrawn,) = self._one("SELECT count(*) FROM history WHERE candidate IS NULL")
         wanted = database.history_length(self._db) + len(staged) - withdrawn - after
         clause = "WHERE +candidate IS NOT NULL ORDER BY rowid DESC LIMIT ?"  # + avoids the index
-        rows = self._select(clause, max(wanted, 0))[::-1] + staged
+        rows = self._select(clause, max(wanted, 0), whole=whole)[::-1] + staged
         if not 0 <= wanted <= len(rows):
             raise database.edited(self.name, "rows of its history are missing")
         return rows[len(rows) - wanted :]
@@ -150,8 +150,8 @@ class Transaction:
     def withdraw(self, candidate: int) -> None:
         self._db.execute("UPDATE history SET candidate = NULL WHERE candidate = ?", [candidate])
 
-    def _select(self, clause: str, *parameters: int) -> list[Row]:
-        query = f"SELECT {self._cells} FROM history {clause}"
+    def _select(self, clause: str, *parameters: int, whole: bool = True) -> list[Row]:
+        query = f"SELECT {self._cells[whole]} FROM history {clause}"
         return self._db.execute(query, parameters).fetchall()
 
     def _one(self, query: str, *parameters: int) -> tuple:

@@ -7,6 +7,8 @@ from typing import Any
 
 from .database import Row, columns_of, edited, quoted
 
+MOST_LOGGED_RESIDUALS = 100  # that a table of evaluations shows
+SHORT_VECTOR_BYTES = 8 * MOST_LOGGED_RESIDUALS
 _PIECE_BYTES = 2**26  # in one row of a snapshot; SQLite refuses a value above a gigabyte
 
 
@@ -37,10 +39,15 @@ def write_snapshot(db: sqlite3.Connection, data: bytes | memoryview) -> None:
     db.executemany("INSERT INTO snapshot VALUES (?)", pieces)
 
 
-def history_cells(db: sqlite3.Connection, columns: Sequence[str]) -> str:
-    """What to select for `columns`, some of which format 1 lacks."""
-    present = columns_of(db, "history")
-    return ", ".join(quoted(name) if name in present else "NULL" for name in columns)
+def history_cells(db: sqlite3.Connection, columns: Sequence[str], whole: bool = True) -> str:
+    """What to select for `columns`, some of which format 1 lacks.
+
+    Unless `whole`, a long vector is left on the disk and reads as NULL.
+    """
+    cells = {name: quoted(name) for name in columns_of(db, "history")}
+    if "vector" in cells and not whole:
+        cells["vector"] = f"CASE WHEN length(vector) <= {SHORT_VECTOR_BYTES} THEN vector END"
+    return ", ".join(cells.get(name, "NULL") for name in columns)
 
 
 def insert_rows(db: sqlite3.Connection, columns: Sequence[str], rows: Iterable[Row]) -> None:

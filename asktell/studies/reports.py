@@ -1,6 +1,7 @@
 """What a call of `Study.tell` reports, checked and entered into the file."""
 
 import collections
+import hashlib
 import math
 import numbers
 import time
@@ -10,8 +11,17 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from asktell.core.batch import Batch, Origin
+from asktell.core.goals import ScalarGoal
 from asktell.core.outcomes import read_constraints, read_results
-from asktell.running.rows import HistoryRow, LoggedPoint, logged_point, read_point
+from asktell.core.vector_goals import VectorGoal
+from asktell.running.rows import (
+    HistoryRow,
+    LoggedPoint,
+    as_logged,
+    logged_point,
+    packed,
+    read_point,
+)
 from asktell.spaces.space import Space
 from asktell.storage.history import NUMBER
 from asktell.storage.study_file import Transaction
@@ -24,28 +34,40 @@ class Report(NamedTuple):
     value: float | None  # None for a failure, as in the file
     constraints: bytes | None
     x: object  # None if it was run as asked
+    vector: bytes | None = None
 
     @property
     def name(self) -> str:
         return "the added point" if self.id is None else f"candidate {self.id}"
 
 
-def read_reports(origin: Origin, ids: Any, results: Any, constraints: Any, x: Any) -> list[Report]:
+def read_reports(
+    origin: Origin, goal: ScalarGoal, ids: Any, results: Any, constraints: Any, x: Any
+) -> list[Report]:
     """The arguments of `tell`, a report for each id."""
     x = [x] if _is_one(ids) else x
     ids = read_ids(origin, ids)
-    values, episodes = read_results(results, [f"id {each}" for each in ids])
-    if episodes is not None:
-        raise TypeError("a study takes numbers, not trajectories; tell their total_reward")
+    values, vectors = _read_results(goal, results, [f"id {each}" for each in ids])
     settings = [None] * len(ids) if x is None else _one_for_each(x, len(ids))
     reports = []
-    for id_, value, row, point in zip(ids, values, _constraint_rows(constraints, values), settings):
+    rows = _constraint_rows(constraints, values)
+    for id_, value, row, point, vector in zip(ids, values, rows, settings, vectors):
         if math.isnan(value) or (row is not None and np.isnan(row).any()):
             reports.append(Report(id_, None, None, point))
         else:
-            packed = None if row is None else row.astype(NUMBER).tobytes()
-            reports.append(Report(id_, float(value), packed, point))
+            reports.append(Report(id_, value, packed(row), point, vector))
     return reports
+
+
+def _read_results(
+    goal: ScalarGoal, results: Any, names: list[str]
+) -> tuple[list[float], list[bytes | None]]:
+    if isinstance(goal, VectorGoal):
+        return as_logged(goal, results, names)
+    values, episodes = read_results(results, names)
+    if episodes is not None:
+        raise TypeError("a study takes numbers, not trajectories; tell their total_reward")
+    return values.tolist(), [None] * len(values)
 
 
 def read_ids(origin: Origin, ids: Any) -> list[int | None]:
@@ -76,7 +98,7 @@ def _one_for_each(x: Any, count: int) -> list[object]:
     return points
 
 
-def _constraint_rows(constraints: Any, values: np.ndarray) -> list[np.ndarray | None]:
+def _constraint_rows(constraints: Any, values: list[float]) -> list[np.ndarray | None]:
     if constraints is None or not len(values):
         return [None] * len(values)
     if isinstance(constraints, list | tuple) and len(constraints) == len(values):
@@ -109,7 +131,7 @@ class Clerk:
                 self._enter_added(report, add_again)
             else:
                 self._enter_asked(report.id, report, correct)
-        self._check_constraint_count()
+        self._check_lengths()
         self._file.append(self._rows.values())
         self._file.take_back(self._rows)
 
@@ -117,7 +139,17 @@ class Clerk:
         if report.x is None:
             raise ValueError("a result without an id needs its x")
         x = self._point(report, None)
-        row = HistoryRow(self._next_id, report.value, None, None, None, report.constraints, x, None)
+        row = HistoryRow(
+            self._next_id,
+            report.value,
+            None,
+            None,
+            None,
+            report.constraints,
+            x,
+            None,
+            report.vector,
+        )
         if again or not self._was_added_before(row):
             self._rows[self._next_id] = row
             self._next_id += 1
@@ -133,7 +165,9 @@ class Clerk:
         told = self._file.row_of(id_)
         before = self._rows.get(id_) or (HistoryRow._make(told) if told else self._as_asked(id_))
         x = before.x if report.x is None else self._point(report, before.x)
-        row = before._replace(value=report.value, constraints=report.constraints, x=x)
+        row = before._replace(
+            value=report.value, constraints=report.constraints, x=x, vector=report.vector
+        )
         if self._seen.setdefault(id_, _content(row)) != _content(row):
             raise ValueError(f"candidate {id_} stands twice, with different results")
         if told and _content(row) == _content(before):
@@ -164,27 +198,37 @@ class Clerk:
             x = {**read_point(before, space), **x}
         return logged_point(space, space.read_row(x, f"x of {report.name}"))
 
-    def _check_constraint_count(self) -> None:
+    def _check_lengths(self) -> None:
         earlier = self._file.latest_success()
         rows = [row for row in self._rows.values() if row.value is not None]
         rows = [HistoryRow._make(earlier), *rows] if earlier else rows
-        counts = [len(row.constraints or b"") // NUMBER.itemsize for row in rows]
-        for row, count in zip(rows, counts):
-            if count != counts[0]:
-                raise ValueError(
-                    f"other results came with {counts[0]} constraint values each; "
-                    f"candidate {row.candidate} has {count}"
-                )
+        cells = {
+            "constraint values": [row.constraints for row in rows],
+            "residuals": [row.vector for row in rows],
+        }
+        for kind, column in cells.items():
+            counts = [len(cell or b"") // NUMBER.itemsize for cell in column]
+            for row, count in zip(rows, counts):
+                if count != counts[0]:
+                    raise ValueError(
+                        f"other results came with {counts[0]} {kind} each; "
+                        f"candidate {row.candidate} has {count}"
+                    )
 
 
 def _content(row: HistoryRow) -> tuple[object, ...]:
     """What makes two reports the same. A failure's constraints mean nothing."""
-    return row.value, None if row.value is None else row.constraints, row.x
+    vector = row.vector and hashlib.sha256(row.vector).digest()  # many are held at once
+    return row.value, None if row.value is None else row.constraints, row.x, vector
 
 
 def _difference(before: HistoryRow, now: HistoryRow, space: Space) -> str:
+    if before.value is None and now.value is not None:
+        return "as a failure"
+    if before.vector != now.vector:
+        return f"with the values {before.result()!s:.200}"
     if before.value != now.value:
-        return "as a failure" if before.value is None else f"with the value {before.value!r}"
+        return f"with the value {before.value!r}"
     if before.x != now.x and before.x is not None:
         return f"with the settings {read_point(before.x, space)!s:.200}"
     return f"with the constraints {before.constraint_values()!s:.200}"

@@ -1,7 +1,6 @@
 """From a study's snapshot and the rows after it, the search as it stands."""
 
 import io
-import math
 import time
 from collections.abc import Sequence
 from typing import Any
@@ -57,7 +56,7 @@ class State:
 
     def catch_up(self, file: Transaction) -> None:
         if self._length is None:
-            rows = checked_rows(file.counted(after=self.saved_evaluations), file.name)
+            rows = checked_rows(file.counted(self.saved_evaluations, whole=True), file.name)
             if rows:
                 self._is_changed = True  # should learning be interrupted
                 self._learn(rows if self.is_study else self._replay(rows, file), file)
@@ -83,9 +82,8 @@ class State:
         space = self.origin.space
         points = arrays.like(read_rows([row.x for row in rows], space, file.name), space.start)
         for row, point in zip(rows, points):
-            value = math.nan if row.value is None else row.value
             constraints = None if row.value is None else row.constraint_values()
-            self.search.tell(Outcome(row.candidate or 0, point, value, constraints))
+            self.search.tell(Outcome(row.candidate or 0, point, row.result(), constraints))
 
     def pending(self, file: Transaction, with_lost: bool = True) -> list[PendingRow]:
         """After `catch_up`. `minimize` keeps the candidates that it has out in its snapshot."""
@@ -96,11 +94,12 @@ class State:
         own |= {row.candidate: row for row in rows if not file.row_of(row.candidate)}
         return sorted(own.values())
 
-    def told(self, file: Transaction) -> Table:
-        return self._table(file, checked_rows(file.counted(), file.name))
+    def told(self, file: Transaction, whole: bool = False) -> Table:
+        """Unless `whole`, without long vectors."""
+        return self._table(file, checked_rows(file.counted(whole=whole), file.name), whole)
 
-    def _table(self, file: Transaction, rows: Sequence[HistoryRow]) -> Table:
-        table = as_table(rows, self.origin.space, self.search.goal, file.name)
+    def _table(self, file: Transaction, rows: Sequence[HistoryRow], whole: bool = False) -> Table:
+        table = as_table(rows, self.origin.space, self.search.goal, file.name, whole)
         return table.select(table.ids.argsort())
 
     def trials(self, file: Transaction) -> Columns:
@@ -150,7 +149,7 @@ class State:
         """Forget what was learned, and learn from the rows that count now."""
         options = {"noisy": bool(self.settings.get("noisy")), **options}
         self.change()
-        self.search = self.search.begun_again(self.told(file), options)
+        self.search = self.search.begun_again(self.told(file, whole=True), options)
 
     def change(self) -> SharedSearch:
         """The search, which no longer matches the file until it is saved."""

@@ -1,18 +1,23 @@
 """`Study`: the ask/tell protocol through a file."""
 
 import contextlib
+import copy
 import os
 import threading
-from collections.abc import Iterator, ValuesView
+from collections.abc import Iterator, Sequence, ValuesView
 from typing import Any
+
+import numpy as np
 
 from asktell import methods
 from asktell.core.batch import Batch
 from asktell.core.optimizer import Optimizer
 from asktell.core.result import Result
 from asktell.core.trials import Columns
+from asktell.core.vectors import VectorForm
 from asktell.errors import check_count, check_flag, check_positive
-from asktell.running.journal import STUDY
+from asktell.literals import Limit
+from asktell.running.journal import LIMITS, STUDY
 from asktell.running.rows import HistoryRow
 from asktell.spaces.named import NamedSpace, variables_of
 from asktell.spaces.variables import Choice, Float
@@ -36,8 +41,10 @@ class Study:
         method: A method's name or class.
         lost_after: Seconds after which a candidate that is still out is taken for lost. By
             default that follows from how long the others took.
-        **options: The method's, such as `bounds`, `budget`, `maximize`, `noisy` and `seed`. For an
-            existing study, `budget`, `max_time` and `lost_after` replace its own, and the others
+        limits: What the constraints stand for, in their order, such as `["stress <= 250"]`. The
+            commands then have a column for each. `tell` takes by how much each is exceeded.
+        **options: The method's, such as `bounds`, `budget`, `objectives`, `noisy` and `seed`. For
+            an existing study, `budget`, `max_time` and `lost_after` replace its own, and the others
             must agree with it. `workers` follows from how you ask, unless you give it.
 
     Raises:
@@ -63,6 +70,7 @@ class Study:
         method: str | type[Optimizer] = "auto",
         *,
         lost_after: float | None = None,
+        limits: Sequence[str] = (),
         **options: Any,
     ) -> None:
         self._file = StudyFile(path, HistoryRow._fields)
@@ -71,6 +79,8 @@ class Study:
             lost_after = check_positive("lost_after", lost_after)
         if isinstance(options.get("bounds"), Iterator | ValuesView):  # they are read twice
             options["bounds"] = list(options["bounds"])
+        if limits:
+            options[LIMITS] = settings.limits_as_saved(limits)
         if x0 is not None or options.get("bounds") is not None:
             self._create_if_absent(method, x0, options)
         given = {**options, **({} if x0 is None else {"x0": x0})}
@@ -78,15 +88,18 @@ class Study:
             given["method"] = methods.method_class(method)
         with self._reading() as (file, state):
             self._origin, opt = state.origin, state.search.opt
+            self._goal = copy.deepcopy(state.search.goal)  # only to read results by
+            if self._goal.kind == "residuals":
+                self._goal.form = (
+                    VectorForm()
+                )  # the file says how many, and a correction may change it
             settings.check_same(file.name, state.settings, type(opt), given)
             own = {"lost_after": lost_after, "workers": options.get("workers")}
             changes = {name: item for name, item in own.items() if item is not None}
-            limits: dict[str, Any] = {
-                name: options[name] for name in ("budget", "max_time") if name in options
-            }
+            ends = {name: options[name] for name in ("budget", "max_time") if name in options}
             is_same = changes.items() <= state.settings.get(STUDY, {}).items()
-        if not is_same or any(getattr(opt, name) != limit for name, limit in limits.items()):
-            self._change(limits, changes)
+        if not is_same or any(getattr(opt, name) != end for name, end in ends.items()):
+            self._change(ends, changes)
 
     def _create_if_absent(
         self, method: str | type[Optimizer], x0: object, options: dict[str, Any]
@@ -100,13 +113,13 @@ class Study:
                 file.set_settings(described)
                 file.set_snapshot(snapshot)
 
-    def _change(self, limits: dict[str, Any], own: dict[str, Any]) -> None:
+    def _change(self, ends: dict[str, Any], own: dict[str, Any]) -> None:
         if "workers" in own:
             own["workers"] = check_count("workers", own["workers"])
         with self._writing() as (file, state):
             state.catch_up(file)
-            for name, limit in limits.items():
-                setattr(state.change().opt, name, limit)
+            for name, end in ends.items():
+                setattr(state.change().opt, name, end)
             state.settings[STUDY] |= own
             file.set_settings(state.settings)
             state.save(file)
@@ -183,7 +196,7 @@ class Study:
         Args:
             ids: The candidates' ids, one id, or their `Batch`. `None` in place of an id stands
                 for a point that was not asked, which needs its `x`.
-            results: For each a number, or NaN if it failed.
+            results: For each a number, or NaN if it failed. A row for a vector.
             constraints: For each a row of values that are at most 0 where met, or `None` for a
                 failure.
             x: For each the settings that were really run, or `None` if they were as asked. A dict
@@ -197,7 +210,7 @@ class Study:
             ValueError: An id is unknown, was told differently before, or its `x` is not in the
                 space. The message names it.
         """
-        reports = read_reports(self._origin, ids, results, constraints, x)
+        reports = read_reports(self._origin, self._goal, ids, results, constraints, x)
         return len(self._enter(reports, check_flag("correct", correct), add_again=False))
 
     def add(self, x: Any, value: Any, constraints: Any = None) -> int:
@@ -211,7 +224,7 @@ class Study:
         Returns:
             The id that the point was given.
         """
-        reports = read_reports(self._origin, [None], [value], constraints, [x])
+        reports = read_reports(self._origin, self._goal, [None], [value], constraints, [x])
         return self._enter(reports, correct=False, add_again=True)[0]
 
     def _enter(self, reports: list[Report], correct: bool, add_again: bool) -> list[int]:
@@ -295,10 +308,34 @@ class Study:
         self._change({"budget": budget}, {})
 
     @property
-    def maximize(self) -> bool:
-        """Whether larger values are better."""
+    def maximize(self) -> bool | list[bool]:
+        """Whether larger values are better; with several objectives, for each."""
         with self._reading() as (_, state):
             return state.search.opt.maximize
+
+    @property
+    def objectives(self) -> list[str]:
+        """Their names; `["value"]` if there is one."""
+        return list(self._goal.names)
+
+    @property
+    def residuals(self) -> int | None:
+        """How many a result holds: 0 before the first; `None` unless the study takes residuals."""
+        if self._goal.kind != "residuals":
+            return None
+        with self._reading() as (file, _):
+            latest = file.latest_success()
+        return np.size(HistoryRow._make(latest).result()) if latest else 0
+
+    @property
+    def limits(self) -> list[Limit]:
+        """The constraints, each with `label`, `sign` and `bound`: as given, or as results came."""
+        with self._reading() as (file, state):
+            saved, latest = state.settings.get(LIMITS), file.latest_success()
+        if saved:
+            return [Limit.read(text) for text in str(saved).splitlines()]
+        told = HistoryRow._make(latest).constraint_values() if latest else None
+        return settings.unnamed_limits(0 if told is None else len(told))
 
     @property
     def method(self) -> str:
