@@ -8,11 +8,12 @@ from typing import Any, NoReturn
 import numpy as np
 
 from asktell.core.algorithm import Algorithm, Setup
-from asktell.core.generation import Generation
+from asktell.core.front.measures import compromise
+from asktell.core.generation import Generation, violations
 from asktell.core.optimizer import Optimizer
 from asktell.errors import check_choice, check_count, require, unknown_name
 from asktell.running.isolation import Isolation
-from asktell.running.one_by_one import OneByOne
+from asktell.running.one_by_one import OneByOne, Value
 
 ng = require("nevergrad", "compare")
 
@@ -90,6 +91,8 @@ class Nevergrad(Optimizer):
         True
     """
 
+    serves_fronts = True
+
     def __init__(
         self, x0: Any, name: str | Maker = "NGOpt", *, workers: int = 1, **options: Any
     ) -> None:
@@ -114,6 +117,9 @@ class _NevergradSearch(Algorithm):
         self._isolated = Isolation(int(self.rng.integers(_SEED_LIMIT)))
         self._asked: list[Parameter] = []
         self._evaluations = 0
+        self._objectives = setup.objectives
+        self.reads_constraints = setup.goal == "front"  # a penalty reaches only the one loss
+        self._worst = np.full(setup.objectives, np.nan)
         self.start(setup.mean, setup.sigma, 1)
 
     def start(self, mean: np.ndarray, sigma: np.ndarray, growth: float) -> None:
@@ -124,6 +130,8 @@ class _NevergradSearch(Algorithm):
         seed = int(self.rng.integers(_SEED_LIMIT))
         with self._isolated():
             self._optimizer = make_optimizer(self._name, array, budget, seed, self.workers)
+            if self._objectives > 1:  # NGOpt chooses by it
+                self._optimizer.num_objectives = self._objectives
 
     def move_to(self, mean: np.ndarray) -> None:
         self.start(mean, self.sigma0, 1)
@@ -140,12 +148,32 @@ class _NevergradSearch(Algorithm):
     def update(self, generation: Generation) -> None:
         optimizer = self._optimizer
         self._evaluations += len(self._asked)
+        if self.reads_constraints:
+            self._tell_objectives(generation)
+            return
         with self._isolated():
             for candidate, loss in zip(self._asked, generation.losses.tolist()):
                 optimizer.tell(candidate, compressed_loss(loss))
             # Without noise, recommend() can be far worse than the best point seen.
             best = optimizer.current_bests["minimum"].parameter
             self.mean = np.array((optimizer.recommend() if self.noisy else best).value)
+
+    def _tell_objectives(self, generation: Generation) -> None:
+        """What failed or breaks a constraint stands behind all else, but not so far as to spoil
+        the reference point that nevergrad takes from its first results."""
+        assert generation.vectors is not None
+        vectors = np.vectorize(compressed_loss, otypes=[float])(generation.vectors)
+        self._worst = np.fmax(self._worst, np.fmax.reduce(vectors))
+        worst = np.nan_to_num(self._worst, nan=_LINEAR_UP_TO)
+        violation = np.nan_to_num(violations(generation.constraints, len(vectors)), nan=1, posinf=1)
+        with self._isolated():
+            for candidate, vector, excess in zip(self._asked, vectors, violation):
+                if excess or np.isnan(vector).any():
+                    vector = worst + np.abs(worst) * np.log1p(excess)
+                self._optimizer.tell(candidate, vector)
+            if self.noisy and (front := self._optimizer.pareto_front()):
+                values = np.array([candidate.losses for candidate in front])
+                self.mean = np.array(front[compromise(values)].value)
 
 
 def compressed_loss(loss: float) -> float:
@@ -197,16 +225,29 @@ class _Hosted(base.Optimizer):
         self._penalize_cheap_violations = True  # or candidates that it rejects are never told
         self._method, self._options = config.method, config.options
         self._bounds = _standardized_bounds(self.parametrization)
-        self._earlier: list[tuple[np.ndarray, float]] = []
+        self._earlier: list[tuple[np.ndarray, Value]] = []
         self._source: OneByOne | None = None
+        self._objectives = 1  # that `_source` has
         self._unclipped: dict[str, float] = {}  # the loss that `tell` is passing on, by candidate
+        self._is_violated = False  # nevergrad's penalty for it reaches only the one loss
 
-    def tell(self, candidate: Parameter, loss: Any, *args: Any, **kwargs: Any) -> None:
+    def tell(
+        self,
+        candidate: Parameter,
+        loss: Any,
+        constraint_violation: Any = None,
+        *args: Any,
+        **kwargs: Any,
+    ) -> None:
         is_number = np.ndim(loss) == 0 and np.isreal(loss) and isinstance(candidate, Parameter)
         self._unclipped = {candidate.uid: loss} if is_number else {}
-        super().tell(candidate, loss, *args, **kwargs)
+        self._is_violated = (
+            constraint_violation is not None and np.max(constraint_violation, initial=0) > 0
+        )
+        super().tell(candidate, loss, constraint_violation, *args, **kwargs)
 
     def _begin(self) -> OneByOne:
+        self._objectives = self.num_objectives or 1
         defaults = {
             "sigma": 1.0,
             "bounds": self._bounds,
@@ -214,6 +255,7 @@ class _Hosted(base.Optimizer):
             "seed": int(self.parametrization.random_state.randint(_SEED_LIMIT)),
             "warm_start": self._earlier,
             "noisy": not self.parametrization.function.deterministic,
+            "objectives": self._objectives,
         }
         start = np.zeros(self.dimension)
         return OneByOne(self._method, start, self.num_workers, **defaults | self._options)
@@ -230,19 +272,25 @@ class _Hosted(base.Optimizer):
         return candidate
 
     def _internal_tell_candidate(self, candidate: Parameter, loss: float) -> None:
-        if loss >= _CLIPPED:  # without a `tell`, it broke a cheap constraint
-            loss = float(self._unclipped.get(candidate.uid, math.nan))
+        value: Value = loss
+        if self.num_objectives > 1:
+            is_feasible = candidate.satisfies_constraints() and not self._is_violated
+            value = candidate.losses.tolist() if is_feasible else math.nan
+        elif loss >= _CLIPPED:  # without a `tell`, it broke a cheap constraint
+            value = float(self._unclipped.get(candidate.uid, math.nan))
+        if self._objectives < self.num_objectives:  # only the first result shows how many there are
+            self._source = None
         source = self._source
         if source and source.asked(candidate.uid) is not None:
-            source.tell(candidate.uid, loss)
+            source.tell(candidate.uid, value)
             return
         point = candidate.get_standardized_data(reference=self.parametrization)
         point = np.clip(point, *self._bounds.T)
         if source:
             source.take_back(candidate.uid)
-            source.add(point, loss)
+            source.add(point, value)
         else:
-            self._earlier.append((point, loss))
+            self._earlier.append((point, value))
 
     def _internal_provide_recommendation(self) -> np.ndarray | None:
         """`None` picks the best candidate told, unless luck or clipping makes that meaningless."""

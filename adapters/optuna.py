@@ -3,6 +3,7 @@
 import math
 import threading
 from collections.abc import Sequence
+from itertools import compress
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -10,7 +11,7 @@ import numpy as np
 from asktell.core.generation import best_of
 from asktell.core.optimizer import Optimizer
 from asktell.errors import require
-from asktell.running.one_by_one import OneByOne
+from asktell.running.one_by_one import OneByOne, Value
 from asktell.spaces.variables import Choice, Float, Int
 
 if TYPE_CHECKING:
@@ -32,7 +33,7 @@ _STEP_ROUNDING = 1e-8  # of a step; Optuna allows as much
 
 
 class Sampler(optuna.samplers.BaseSampler):
-    """A sampler for studies with one objective, with or without constraints.
+    """A sampler for studies with one objective or several, with or without constraints.
 
     The method searches the parameters that all completed trials share, and the others are drawn at
     random. It learns from every trial of the study, also from enqueued and added ones.
@@ -55,7 +56,7 @@ class Sampler(optuna.samplers.BaseSampler):
     def __init__(
         self, method: str | type[Optimizer] = "auto", *, seed: int | None = None, **options: Any
     ) -> None:
-        if "maximize" in options:
+        if options.keys() & {"maximize", "objectives"}:
             raise TypeError("the study sets the direction: create_study(direction='maximize')")
         self._method, self._seed = method, seed
         self._options: dict[str, Any] = {"budget": _USUAL_TRIALS} | options
@@ -76,9 +77,9 @@ class Sampler(optuna.samplers.BaseSampler):
         self._random.reseed_rng()
 
     def infer_relative_search_space(self, study: optuna.Study, trial: FrozenTrial) -> SearchSpace:
-        _check_one_objective(study)
         with self._lock:
             if study.study_name != self._study_name:
+                OneByOne(self._method, [0.0], **self._options_for(study))  # before a trial is spent
                 self._study_name, self._search = study.study_name, None
                 self._shared = optuna.search_space.IntersectionSearchSpace()
             shared = self._shared.calculate(study)
@@ -87,7 +88,6 @@ class Sampler(optuna.samplers.BaseSampler):
     def sample_relative(
         self, study: optuna.Study, trial: FrozenTrial, search_space: SearchSpace
     ) -> dict[str, Any]:
-        _check_one_objective(study)
         if not search_space:
             return {}
         with self._lock:
@@ -107,7 +107,6 @@ class Sampler(optuna.samplers.BaseSampler):
         param_name: str,
         param_distribution: BaseDistribution,
     ) -> Any:
-        _check_one_objective(study)
         return self._random.sample_independent(study, trial, param_name, param_distribution)
 
     def after_trial(
@@ -118,7 +117,7 @@ class Sampler(optuna.samplers.BaseSampler):
         values: Sequence[float] | None,
     ) -> None:
         # At once, since under Hyperband the next trial sees only those of its own bracket.
-        value = values[0] if values and state == TrialState.COMPLETE else None
+        value = _as_value(values, state)
         with self._lock:
             is_ours = study.study_name == self._study_name
             if is_ours and self._search and not self._search.learn(trial, value):
@@ -129,14 +128,18 @@ class Sampler(optuna.samplers.BaseSampler):
     ) -> "_Search":
         # With the trial's number, so that no other process or later search repeats these samples.
         seed = None if self._seed is None else np.random.default_rng([self._seed, trial.number])
-        maximize = study.direction == optuna.study.StudyDirection.MAXIMIZE
-        options = self._options | {"seed": seed, "maximize": maximize}
-        return _Search(space, trials, self._method, options)
+        return _Search(space, trials, self._method, self._options_for(study) | {"seed": seed})
+
+    def _options_for(self, study: optuna.Study) -> dict[str, Any]:
+        maximize = [each == optuna.study.StudyDirection.MAXIMIZE for each in study.directions]
+        return self._options | {"maximize": maximize, "objectives": len(maximize)}
 
 
-def _check_one_objective(study: optuna.Study) -> None:
-    if len(study.directions) > 1:
-        raise ValueError(f"this sampler takes one objective; the study has {len(study.directions)}")
+def _as_value(values: Sequence[float] | None, state: TrialState) -> Value | None:
+    """`None` for a failed or pruned trial."""
+    if not values or state != TrialState.COMPLETE:
+        return None
+    return values[0] if len(values) == 1 else list(values)
 
 
 class _Search:
@@ -160,11 +163,13 @@ class _Search:
 
         earlier = [trial for trial in complete if self._point(trial) is not None]
         if earlier and self._constraint_names:  # a warm start ranks by value alone
-            sign = -1 if options["maximize"] else 1
-            losses = sign * np.array([trial.value for trial in earlier])
-            best, _ = best_of(losses, np.array([self._constraints(trial) for trial in earlier]))
-            earlier = [earlier[best]]
-        warm_start = [(self._point(trial), trial.value) for trial in earlier]
+            sign = -1 if options["maximize"][0] else 1
+            losses = sign * np.array([trial.values[0] for trial in earlier])
+            constraints = np.array([self._constraints(trial) for trial in earlier])
+            feasible = list(compress(earlier, (constraints <= 0).all(axis=1)))
+            best = [earlier[best_of(losses, constraints)[0]]]
+            earlier = feasible if feasible and options["objectives"] > 1 else best
+        warm_start = [(self._point(t), _as_value(t.values, t.state)) for t in earlier]
         variables = {name: _variable(kind) for name, kind in space.items()}
         self._source = OneByOne(method, variables, warm_start=warm_start, **options)
 
@@ -176,12 +181,12 @@ class _Search:
     def catch_up(self, trials: list[FrozenTrial]) -> bool:
         """Learn from the trials that have finished unheard. False if one has a new constraint."""
         return all(
-            self.learn(trial, trial.value if trial.state == TrialState.COMPLETE else None)
+            self.learn(trial, _as_value(trial.values, trial.state))
             for trial in trials
             if trial.number not in self._settled and trial.state.is_finished()
         )
 
-    def learn(self, trial: FrozenTrial, value: float | None) -> bool:
+    def learn(self, trial: FrozenTrial, value: Value | None) -> bool:
         """`value` is `None` for a failed or pruned trial. False if it has a new constraint."""
         if value is not None and _constraints_of(trial).keys() - self._constraint_names:
             return False

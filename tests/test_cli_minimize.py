@@ -143,7 +143,7 @@ def test_ctrl_c_shows_the_best_so_far_and_the_checkpoint_goes_on(run):
     status, out, _ = run(line)
     assert status == 130 and "value" in out and "Repeat the command" in out
     assert run(line + " --json")[1]["evaluations"] == 60
-    assert sys.modules["user_model"].calls == 63  # with the interrupted one, and two checks
+    assert sys.modules["user_model"].calls == 64  # with the interrupted one, and three checks
 
 
 def test_the_users_exception_is_shown_with_its_traceback(run):

@@ -77,7 +77,7 @@ def run(capsys):
 )
 def test_the_last_number(printed, value, home):
     (home / "log").write_bytes(printed)
-    assert output.last_number(home / "log").value == pytest.approx(value, nan_ok=True, abs=0)
+    assert output.last_numbers(home / "log")[0].value == pytest.approx(value, nan_ok=True, abs=0)
 
 
 @pytest.mark.parametrize("printed", ["0,25", "cost 1,234.5", "no value", ""])

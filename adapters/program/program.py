@@ -16,6 +16,10 @@ import time
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 
+import numpy as np
+
+from asktell.core.options import Objectives
+from asktell.core.vector_goals import choose_goal
 from asktell.literals import Limit
 
 from . import output, placeholders
@@ -55,6 +59,10 @@ class Program:
             them filled in, under their own names less an ending `.template`.
         files: Other files or folders to copy there; one or a list.
         value: A label. The value is then the number after it, the last time that it is printed.
+        objectives: As in `minimize`. It then returns so many: the last, or the first after `value`.
+            If they have names, each is the number printed after its name.
+        residuals: Return all the numbers on the last lines that hold nothing else; or with
+            `value`, all from that label up to the next word.
         output: Read numbers from this file, which the program writes, not from what it prints.
         folder: Where the evaluations' folders go.
         keep: Keep the folders of evaluations that succeed, too.
@@ -78,6 +86,8 @@ class Program:
         template: PathName | Iterable[PathName] = (),
         files: PathName | Iterable[PathName] = (),
         value: str | None = None,
+        objectives: Objectives = None,
+        residuals: bool = False,
         output: PathName | None = None,
         folder: PathName = "asktell-runs",
         keep: bool = False,
@@ -97,6 +107,9 @@ class Program:
             *map(placeholders.names_in, self._templates.values())
         )
         self._value_label = value
+        goal = choose_goal(False, residuals, "linear", 1.0, objectives)
+        self._kind, self._count = goal.kind, goal.objectives
+        self._names = goal.names if self._count > 1 and np.ndim(objectives) else None
         self._labels: set[str] = set()  # of constraints
         self._latest: dict[int, tuple[Values, dict[str, float]]] = {}  # by thread
         # A checkpoint knows a function by its name, and so notices an edited command or template.
@@ -116,8 +129,8 @@ class Program:
             if self._folder.resolve().is_relative_to(path.resolve()):
                 raise ValueError(f"{path} cannot be copied into {self._folder}, which lies in it")
 
-    def __call__(self, x: object, seed: int | None = None) -> float:
-        """The program's value at `x`. `seed` fills `{seed}`."""
+    def __call__(self, x: object, seed: int | None = None) -> float | list[float]:
+        """The program's value at `x`, or a list of them for vectors. `seed` fills `{seed}`."""
         self.check(x, seed)
         variables = placeholders.values_of(x)
         folder = self._new_folder()
@@ -125,17 +138,18 @@ class Program:
         try:
             self._run(({} if seed is None else {"seed": seed}) | variables, folder)
             self._check_unchanged(shared)
-            value, by_label = self._read(folder / self._output)
+            values, by_label = self._read(folder / self._output)
         except ProgramError as error:
             said = output.last_line(folder / _STDERR) or output.last_line(folder / _STDOUT)
             ending = f". It last said: {said}" if said else ""
             raise ProgramError(f"the program {error}; see {folder}{ending}") from None
         self._latest[threading.get_ident()] = variables, by_label
-        if not (self._keep or any(map(math.isnan, [value, *by_label.values()]))):
+        if not (self._keep or any(map(math.isnan, [*values, *by_label.values()]))):
             shutil.rmtree(folder, ignore_errors=True)
             with contextlib.suppress(OSError):  # it holds other evaluations
                 self._folder.rmdir()
-        return value
+        has_failed = any(map(math.isnan, values))  # a number, so that no constraint is looked for
+        return math.nan if has_failed else values[0] if self._kind == "scalar" else values
 
     def check(self, x: object, seed: int | None = None) -> None:
         """Raise if the placeholders do not fit a candidate such as `x`. Nothing is run."""
@@ -214,25 +228,38 @@ class Program:
                 "(--files), so that each has its own"
             )
 
-    def _read(self, file: Path) -> tuple[float, dict[str, float]]:
-        """The value, and the number after each constraint's label."""
+    def _read(self, file: Path) -> tuple[list[float], dict[str, float]]:
+        """The values, and the number after each constraint's label."""
         if not file.is_file():
             raise ProgramError(f"wrote no file {self._output}")
         try:
-            label = self._value_label
-            value = output.number_after(label, file) if label else output.last_number(file)
-            if math.isnan(value.value):
-                return math.nan, dict.fromkeys(self._labels, math.nan)
-            limited = {each: output.number_after(each, file) for each in self._labels}
+            values, unlabelled = self._read_values(file)
+            if any(map(math.isnan, values)):
+                return values, dict.fromkeys(self._labels, math.nan)
+            limited = {each: output.numbers_after(each, file)[0] for each in self._labels}
         except ValueError as error:
             raise ProgramError(error) from None
         for each, number in limited.items():
-            if not label and number.place == value.place:
+            if number.place in unlabelled:
                 raise ProgramError(
                     f"printed {each!r} last, which is a constraint; name the objective's label "
                     "with value= (--value)"
                 )
-        return value.value, {each: number.value for each, number in limited.items()}
+        return values, {each: number.value for each, number in limited.items()}
+
+    def _read_values(self, file: Path) -> tuple[list[float], list[tuple[int, int]]]:
+        """Also the places of those that were taken only because they came last."""
+        label, places = self._value_label, []
+        if self._kind == "residuals":
+            return output.all_numbers(label, file), []
+        if label:
+            printed = output.numbers_after(label, file, self._count)
+        elif self._names:
+            printed = output.named_numbers(self._names, file)
+        else:
+            printed = output.last_numbers(file, self._count)
+            places = [number.place for number in printed]
+        return [number.value for number in printed], places
 
 
 def _existing(given: PathName | Iterable[PathName], kind: str) -> list[Path]:

@@ -59,10 +59,7 @@ def run(args: argparse.Namespace) -> Outcome:
     from asktell.running.minimize import minimize
 
     function: Callable[..., Any]
-    if args.run is None:
-        function, x0 = _read_function(args)
-    else:
-        function, x0 = _read_program(args)
+    function, x0 = _read_function(args) if args.run is None else _read_program(args)
     options = {"progress": args.progress} | read_options(args, _OF_EVALUATION)
     if isinstance(function, Program):
         options.setdefault("on_error", "fail")
@@ -106,6 +103,8 @@ def _read_program(args: argparse.Namespace) -> tuple["Program", Any]:
         raise ValueError("--vectorized cannot be used with --run, which runs once a candidate")
     x0 = read_start(args, read_label)
     given = {name: getattr(args, name) for name in _OF_A_PROGRAM if getattr(args, name)}
+    options = read_options(args)
+    given |= {name: options[name] for name in ("objectives", "residuals") if name in options}
     program = Program(args.run, **given)
     space = read_space(x0, None, keep_array_type=False)
     (start,) = space.stack(space.rows(space.start[None]))
@@ -124,8 +123,9 @@ def _read_constraints(text: str, function: Callable[..., Any]) -> list[object]:
 
 def _take_reference(args: argparse.Namespace) -> str:
     """The function, where it came last and an option that takes several words swallowed it."""
-    for given in (args.x0, args.bounds, args.space, args.sigma):
-        if len(given) > 1 and _REFERENCE.fullmatch(given[-1]):
+    for given in (args.x0, args.bounds, args.space, args.sigma, args.objectives):
+        is_last = len(given) > 1 and _REFERENCE.fullmatch(given[-1])
+        if is_last and not given[-1].endswith((":min", ":max")):
             return str(given.pop())
     raise ValueError(
         "name the function, as in: asktell minimize model.py:loss --x0 1,2; or a program with --run"

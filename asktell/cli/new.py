@@ -30,8 +30,10 @@ def run(args: argparse.Namespace) -> Outcome:
         limits=list(map(str, limits)),
         **read_options(args, ["workers", "lost_after"]),
     )
-    header = Layout(args.file).header
+    header = Layout(args.file).header()
     summary = f"Made {args.file}. Next: asktell ask {args.file} -n 8 > todo.csv"
+    if args.residuals:
+        summary += "\nBeside residual0, add the columns residual1, residual2 and so on."
     return Outcome(summary, {"file": args.file, "columns": header})
 
 

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Any
 
 from asktell.literals import read_literal
+from asktell.methods import FOR_FUNCTIONS
 
 from .common import add_method_options, count, load_object, numbers, read_bounds, seconds
 
@@ -16,7 +17,11 @@ if TYPE_CHECKING:
 SEVERAL: dict[str, Any] = {"nargs": "+", "action": "extend", "default": []}
 FLAG: dict[str, Any] = {"action": "store_true", "default": None}
 
-_PASSED_ON = ("method", "budget", "seed", "target", "noisy", "max_time", "patience", "maximize")
+_PASSED_ON = (
+    *("method", "budget", "seed", "target", "noisy", "max_time", "patience", "maximize"),
+    *("residuals", "loss", "f_scale"),
+)
+_DIRECTION = re.compile(r"(?:^|:)\s*(min|max)(?:imi[sz]e)?$", re.IGNORECASE)
 _LOOKS_LIKE_RANGE = re.compile(r"-?[\d.]+(e-?\d+)?\s*(-|\.\.|to|\s)\s*-?[\d.]+(e-?\d+)?")
 _LOOKS_LIKE_CALL = re.compile(r"[\w.]+\([^()]*\)")
 _BEFORE_A_NAME = re.compile(r"[\s,;]+(?=[\w.-]+\s*=)")
@@ -40,10 +45,19 @@ def add_problem_options(parser: argparse.ArgumentParser, constraint_help: str) -
     )
     add("--constraint", action="append", default=[], help=constraint_help)
     add("--maximize", **FLAG, help="seek the largest value")
+    add(
+        "--objectives",
+        **SEVERAL,
+        metavar="NAME",
+        help="seek the front of several: their number, or names such as cost yield:max",
+    )
+    add("--residuals", **FLAG, help="a result is a fit's residuals; minimize their sum of squares")
+    add("--loss", help="for residuals with outliers: soft_l1, huber, cauchy or arctan")
+    add("--f-scale", type=float, help="the size of a residual at which that loss sets in")
     add("--noisy", **FLAG, help="the same point gives different values")
 
     add = parser.add_argument_group("the search").add_argument
-    add("--method", help="auto (the default), cmaes, cem, es, fd, random or grid")
+    add("--method", help=f"{', '.join(FOR_FUNCTIONS)} (default: auto)")
     add("--budget", type=count, help="evaluations at most (default: until it converges)")
     add("--target", type=float, help="stop at this value")
     add("--max-time", type=seconds, metavar="SECONDS", help="stop after this long")
@@ -60,11 +74,30 @@ def read_options(args: argparse.Namespace, further: Iterable[str] = ()) -> dict[
     if args.sigma:
         sigma = numbers(" ".join(args.sigma), "--sigma")
         options["sigma"] = sigma if len(sigma) > 1 else sigma[0]
+    if args.objectives:
+        options["objectives"], options["maximize"] = _read_objectives(
+            args.objectives, args.maximize
+        )
     options = {name: value for name, value in options.items() if value is not None}
     for name, value in args.option:
         if options.setdefault(name, value) != value:
             raise ValueError(f"{name} is given twice, as {options[name]!r} and as {value!r}")
     return options
+
+
+def _read_objectives(typed: list[str], maximize: bool | None) -> tuple[object, object]:
+    """The options `objectives` and `maximize`, from 2, from cost yield:max, or from min,max."""
+    entries = [entry.strip() for word in typed for entry in word.split(",") if entry.strip()]
+    if len(entries) == 1 and " " in entries[0]:
+        entries = entries[0].split()
+    if len(entries) == 1 and entries[0].isdigit():
+        return int(entries[0]), maximize
+    names = [_DIRECTION.sub("", entry).strip() for entry in entries]
+    marks = [_DIRECTION.search(entry) for entry in entries]
+    if any(":" in name for name in names):
+        raise ValueError(f"--objectives takes NAME, NAME:min or NAME:max; got {' '.join(typed)!r}")
+    directions = [mark[1].lower() == "max" if mark else bool(maximize) for mark in marks]
+    return names if any(names) else len(names), directions if any(marks) else maximize
 
 
 def read_start(args: argparse.Namespace, read_choice: ReadChoice) -> Any:

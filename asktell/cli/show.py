@@ -59,7 +59,9 @@ def _as_csv(layout: "Layout") -> str:
     from asktell.sheets.record import Record
 
     record = Record.of(layout)
-    outcomes = np.column_stack([record.values, *record.measured.values()]).tolist()
+    measured = [record.measured[label] for label in layout.labels]
+    outcomes = np.column_stack([*record.outputs.values(), *measured]).tolist()
     outcomes = [outcome if is_told else [] for outcome, is_told in zip(outcomes, record.is_told)]
     print_as_utf8()
-    return layout.as_csv(map(layout.row, record.ids, record.settings.tolist(), outcomes))
+    rows = map(layout.row, record.ids, record.settings.tolist(), outcomes)
+    return layout.as_csv(rows, list(record.outputs))

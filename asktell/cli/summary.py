@@ -1,5 +1,6 @@
 """A result as `minimize` and `show` print it."""
 
+import math
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -10,7 +11,9 @@ from .common import Outcome
 if TYPE_CHECKING:
     from asktell.core.result import Result
 
-_VARIABLES_SHOWN, _NOTES_SHOWN = 50, 4
+_VARIABLES_SHOWN, _NOTES_SHOWN, _FRONT_SHOWN = 50, 4, 10
+
+_OF_A_FIT = ("x_error", "covariance", "undetermined", "residuals")
 
 
 def outcome_of(result: "Result", stop_reason: str | None, limits: Sequence[Limit] = ()) -> Outcome:
@@ -19,13 +22,22 @@ def outcome_of(result: "Result", stop_reason: str | None, limits: Sequence[Limit
     measured = _measured(result, limits)
     data["constraints"] = measured
     error = f" +/- {result.standard_error:.2g}" if result.standard_error else ""
+    value, x, front = _show(result.value) + error, _show_point(result.x), []
+    if len(result.objectives) > 1:
+        data["objectives"] = list(result.objectives)
+        data["front"] = [point._asdict() for point in result.front]
+        value, front = _show_point(dict(zip(result.objectives, result.values))), _front(result)
+    elif result.residuals is not None:
+        data |= {name: getattr(result, name) for name in _OF_A_FIT}
+        x = x if result.x_error is None else _show_fit(result)
     notes = list(result.notes)
     if len(notes) > _NOTES_SHOWN:
         notes[_NOTES_SHOWN - 2 : -1] = ["... (--json gives all)"]
     lines = [
-        ("value", _show(result.value) + error + ("" if result.feasible else " (not feasible)")),
-        ("x", _show_point(result.x)),
+        ("value", value + ("" if result.feasible else " (not feasible)")),
+        ("x", x),
         *([("constraints", _show_point(measured))] if measured else []),
+        *front,
         ("evaluations", f"{result.evaluations:,}"),
         *([("failures", f"{result.failures:,}")] if result.failures else []),
         *([("stopped", stop_reason)] if stop_reason else []),
@@ -33,6 +45,28 @@ def outcome_of(result: "Result", stop_reason: str | None, limits: Sequence[Limit
     ]
     found = result.feasible and result.failures < result.evaluations
     return Outcome("\n".join(f"{name:<12} {text}" for name, text in lines), data, int(not found))
+
+
+def _front(result: "Result") -> list[tuple[str, str]]:
+    from asktell.core.display import front_sample
+
+    points, size = front_sample(result, _FRONT_SHOWN), len(result.front)
+    more = f"; {len(points)} follow (--json gives all)" * (len(points) < size)
+    lines = [("front", f"{size:,} point{'s' * (size != 1)}{more}")]
+    for x, values in points:
+        named = ", ".join(f"{name}={value:.6g}" for name, value in zip(result.objectives, values))
+        lines.append(("", f"{named} at {_show_point(x, digits=6)}"))
+    return lines
+
+
+def _show_fit(result: "Result") -> str:
+    from asktell.core.display import settings_of, with_error
+
+    texts = [
+        _show(x) if error is None or math.isnan(error) else with_error(x, error, "+/-")
+        for x, error in zip(settings_of(result.x), settings_of(result.x_error))
+    ]
+    return _show_point(dict(zip(result.x, texts))) if isinstance(result.x, dict) else _listed(texts)
 
 
 def _measured(result: "Result", limits: Sequence[Limit]) -> dict[str, float]:
@@ -45,13 +79,17 @@ def _measured(result: "Result", limits: Sequence[Limit]) -> dict[str, float]:
     return {limit.label: limit.measured(excess) for limit, excess in zip(limits, excesses)}
 
 
-def _show_point(x: Any) -> str:
+def _show_point(x: Any, digits: int = 10) -> str:
     if isinstance(x, dict):
-        return ", ".join(f"{name}={_show(value)}" for name, value in x.items())
+        return ", ".join(f"{name}={_show(value, digits)}" for name, value in x.items())
     flat = [x] if isinstance(x, float) else x.reshape(-1)
-    shown = ", ".join(_show(float(value)) for value in flat[:_VARIABLES_SHOWN])
-    return f"{shown}, ... (--json gives all)" if len(flat) > _VARIABLES_SHOWN else shown
+    return _listed([_show(float(value), digits) for value in flat[: _VARIABLES_SHOWN + 1]])
 
 
-def _show(value: object) -> str:
-    return f"{value:.10g}" if isinstance(value, float) else str(value)
+def _listed(texts: list[str]) -> str:
+    shown = ", ".join(texts[:_VARIABLES_SHOWN])
+    return f"{shown}, ... (--json gives all)" if len(texts) > _VARIABLES_SHOWN else shown
+
+
+def _show(value: object, digits: int = 10) -> str:
+    return f"{value:.{digits}g}" if isinstance(value, float) else str(value)

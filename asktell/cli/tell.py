@@ -1,7 +1,7 @@
 """Give a study results: a filled-in CSV file, or one candidate's."""
 
 import argparse
-import math
+import itertools
 import sys
 from collections.abc import Sequence
 from pathlib import Path
@@ -26,14 +26,14 @@ _IN_THE_COMMANDS_TERMS = {"correct=True": "--correct", "use add": "write new in 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.usage = (
-        "%(prog)s FILE done.csv [options]\n       %(prog)s FILE ID VALUE [NAME=NUMBER ...]"
+        "%(prog)s FILE done.csv [options]\n       %(prog)s FILE ID VALUE... [NAME=NUMBER ...]"
     )
     add = parser.add_argument
     add("file", help="the study")
     add(
         "results",
         nargs="+",
-        help="a CSV file, or - for standard input. Or an id and its value or 'failed', then "
+        help="a CSV file, or - for standard input. Or an id and its values or 'failed', then "
         "NAME=NUMBER for each constraint, and for each variable that was run differently",
     )
     add("--correct", action="store_true", help="replace results that were told differently")
@@ -63,7 +63,7 @@ def run(args: argparse.Namespace) -> Outcome:
 
 def _read_file(name: str, encoding: str, layout: "Layout") -> "Table":
     from asktell.sheets.header import is_header
-    from asktell.sheets.layout import ID, VALUE
+    from asktell.sheets.layout import ID
     from asktell.sheets.table import read_table
 
     path = Path(name).expanduser()
@@ -80,22 +80,37 @@ def _read_file(name: str, encoding: str, layout: "Layout") -> "Table":
         text = content.decode(encoding, errors="replace")
     except LookupError:
         raise ValueError(f"unknown encoding {encoding!r}") from None
-    if table := read_table(text, VALUE, lambda cells: is_header(cells, layout)):
+    if table := read_table(
+        text, layout.outputs[0].removeprefix("'"), lambda cells: is_header(cells, layout)
+    ):
         return table
     hint = "; save it as UTF-8, or pass --encoding utf-16" if "\0" in text else ""
-    raise ValueError(f"{name} has no header with the columns {ID} and {VALUE}{hint}")
+    raise ValueError(f"{name} has no header with the columns {ID} and {layout.outputs[0]}{hint}")
 
 
 def _read_words(words: list[str], layout: "Layout") -> "Table":
     """As a sheet of one row."""
     from asktell.sheets.header import Places
-    from asktell.sheets.layout import ID, VALUE
+    from asktell.sheets.layout import ID, VALUE, residual_headings
+    from asktell.sheets.numbers import readings
     from asktell.sheets.table import Row, Table
 
-    id_, value, *others = (word.strip() for word in words)
-    if not (id_ and value):
+    id_, *rest = (word.strip() for word in words)
+    if not (id_ and rest[0]):
         raise ValueError("the id or the value is empty; for a failure, write failed")
-    header, cells = [ID, VALUE], [id_, value]
+    values = list(itertools.takewhile(lambda word: "=" not in word, rest))
+    outputs = residual_headings(len(values)) if layout.residuals == 0 else layout.outputs
+    others = rest[len(values) :]
+    if len(values) == 1 and not readings(values[0]):  # a word for a failure stands for all
+        values *= len(outputs)
+    if values and len(values) != len(outputs):
+        raise ValueError(
+            f"expected {len(outputs)} value{'s' * (len(outputs) > 1)} after the id, and then only "
+            f"NAME=NUMBER; got {' '.join(values)!r:.80}"
+            + ". Several need a study made with --objectives or --residuals"
+            * (outputs == [VALUE])
+        )
+    header, cells = [ID, *outputs[: len(values)]], [id_, *values]
     for word in others:
         name, equals, cell = word.partition("=")
         if not equals:
@@ -103,12 +118,12 @@ def _read_words(words: list[str], layout: "Layout") -> "Table":
         header.append(name.strip())
         cells.append(cell.strip())
     for name in Places.find(header, layout).others:
-        raise ValueError(unknown_name("variable or constraint", name, layout.header))
+        raise ValueError(unknown_name("variable or constraint", name, layout.header()))
     return Table(header, [Row(0, cells)], " ")
 
 
 def _outcome(entries: list["Entry"], taken: int, pending: list[int]) -> Outcome:
-    failed = [entry.id for entry in entries if math.isnan(entry.value)]
+    failed = [entry.id for entry in entries if entry.has_failed]
     changed = [entry.id for entry in entries if entry.id is not None and entry.x is not None]
     known = len(entries) - taken
     lines = [f"told         {taken:,}" + f", besides {known:,} told before" * bool(known)]

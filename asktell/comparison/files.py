@@ -7,6 +7,7 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 from asktell.pages import PAGE_START
+from asktell.sheets.cells import as_text
 
 _CASE = ("method", "problem", "dim", "seed", "budget")
 COLUMNS = {
@@ -62,6 +63,6 @@ def write_table(path: Path, rows: Iterable[Mapping[str, object]]) -> None:
 
 
 def _cell(value: object) -> object:
-    if isinstance(value, str) and value.lstrip().startswith(("=", "+", "-", "@")):
-        return f"'{value}"  # or a spreadsheet would run it as a formula
+    if value and isinstance(value, str):
+        return as_text(value)
     return "" if isinstance(value, float) and math.isnan(value) else value

@@ -36,6 +36,11 @@ class ScalarGoal(Savable):
         return len(self.names)
 
     @property
+    def directions(self) -> list[bool]:
+        """For each objective, whether it is maximized."""
+        return [self.maximize]
+
+    @property
     def sign(self) -> float:
         """Turns a value into a loss, and a loss into a value."""
         return -1.0 if self.maximize else 1.0

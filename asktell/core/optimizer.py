@@ -33,7 +33,7 @@ from .options import (
 from .records import unused_like
 from .restarts import Restarts, fresh_start
 from .result import Result, shown
-from .vector_goals import FrontGoal, choose_goal
+from .vector_goals import choose_goal
 from .warm_start import read_warm_start
 
 A = TypeVar("A", bound=Algorithm)
@@ -150,7 +150,9 @@ class Optimizer(Recordable):
         origin = Origin(space, seeds[2], episodic, goal.form)
         books = self.__books = Books(origin, goal, limits, noisy)
         books.arrivals = Arrivals() if check_flag("asynchronous", asynchronous) else None
-        books.guesses, books.earlier = read_warm_start(space, guesses, warm_start, goal)
+        books.guesses, books.earlier = read_warm_start(
+            space, guesses, warm_start, goal, limits.budget
+        )
         books.verifier.tests_without_limits = self.plans_own_restarts
         self.__algorithm = Algorithm(self.__setup(space, self._sigma0))
         self.__converged: str | None = None
@@ -333,7 +335,7 @@ class Optimizer(Recordable):
     def maximize(self) -> bool | list[bool]:
         """Whether larger values are better; with several objectives, for each."""
         goal = self.__books.goal
-        return list(goal.directions) if isinstance(goal, FrontGoal) else goal.maximize
+        return goal.directions if goal.kind == "front" else goal.maximize
 
     @property
     def noisy(self) -> bool:

@@ -9,6 +9,7 @@ from typing import Any, TypedDict
 import numpy as np
 
 from asktell.errors import unknown_name
+from asktell.signatures import parameters_of, signature_of
 
 Objectives = int | Sequence[str] | None  # how many, or their names
 Directions = bool | Sequence[bool]  # whether to maximize: all objectives, or each
@@ -54,18 +55,18 @@ def inherit_options(cls: type, refused: tuple[str, ...]) -> None:
     """Spell out in the signature and docstring of `cls` what its `**options` pass on."""
     init = vars(cls).get("__init__")
     if init is not None:
-        signature = inspect.signature(init)
+        signature = signature_of(init)
         own = [p for p in signature.parameters.values() if p.kind is not p.VAR_KEYWORD]
         passed_on = [
             parameter
-            for name, parameter in inspect.signature(cls.__mro__[1]).parameters.items()
+            for name, parameter in parameters_of(cls.__mro__[1]).items()
             if parameter.kind is parameter.KEYWORD_ONLY
             and name not in (*signature.parameters, *refused)
         ]
         init.__signature__ = signature.replace(parameters=own + passed_on)
     if cls.__doc__:
         described = ChainMap(*map(_described_arguments, cls.__mro__))
-        names = dict.fromkeys([*inspect.signature(cls).parameters, *_described_arguments(cls)])
+        names = dict.fromkeys([*parameters_of(cls), *_described_arguments(cls)])
         entries = [described[name].rstrip() for name in names if name in described]
         section = "\n".join(["Args:", *entries, ""])
         text, found = _ARGUMENTS.subn(lambda _: section, inspect.cleandoc(cls.__doc__))
@@ -78,7 +79,7 @@ def _described_arguments(cls: type) -> dict[str, str]:
 
 
 def unknown_option(cls: type, name: str) -> TypeError:
-    signatures = [inspect.signature(base) for base in cls.__mro__ if "__init__" in vars(base)]
-    parameters = [p for signature in signatures for p in signature.parameters.values()]
+    bases = [base for base in cls.__mro__ if "__init__" in vars(base)]
+    parameters = [p for base in bases for p in parameters_of(base).values()]
     valid = {p.name for p in parameters if p.kind is p.KEYWORD_ONLY}
     return TypeError(f"{cls.__name__}: {unknown_name('option', name, valid)}")

@@ -15,8 +15,8 @@ from .generation import Episodes
 from .trajectory import Trajectory
 
 FOR_VECTORS = (
-    ". If these are the residuals of a fit, pass residuals=True; if they are several objectives, "
-    "pass their number or names as objectives="
+    ". If these are the residuals of a fit, pass residuals=True (--residuals); if they are several "
+    "objectives, pass their number or names as objectives= (--objectives)"
 )
 
 

@@ -102,6 +102,11 @@ class Result:
         return [FrontPoint(self.x, self.values)] if is_usable else []
 
     @property
+    def objectives(self) -> dict[str, bool]:
+        """Whether each objective is maximized, by its name. A lone one is called `value`."""
+        return self._trials.objectives
+
+    @property
     def values(self) -> np.ndarray:
         """`value` as an array with a number for each objective, as in the points of a front."""
         return np.array(self.value, dtype=float, ndmin=1)

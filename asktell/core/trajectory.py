@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from asktell.errors import check_flag
 from asktell.storage import Record, Recordable
 
 
@@ -35,7 +36,7 @@ class Trajectory(Recordable):
         for name in ("observations", "actions", "rewards"):
             setattr(self, name, _numeric_copy(name, getattr(self, name)))
         self.rewards = self.rewards.astype(float, copy=False)
-        self.terminated = bool(self.terminated)
+        self.terminated = check_flag("terminated", self.terminated)
         steps = len(self.actions)
         if self.rewards.size != steps or len(self.observations) not in (steps, steps + 1):
             raise ValueError(

@@ -104,6 +104,10 @@ class Trials:
     def of(cls, table: Table, space: Space, goal: ScalarGoal) -> "Trials":
         return cls(space, goal, [TrialBlock(table, len(table.ids))], len(table.ids))
 
+    @property
+    def objectives(self) -> dict[str, bool]:
+        return dict(zip(self._goal.names, self._goal.directions))
+
     def columns(self) -> Columns:
         if self._columns is None:
             self._columns = self._table().columns(self._space, self._goal)

@@ -97,8 +97,11 @@ class FrontGoal(VectorGoal):
     def __init__(self, names: Sequence[str], directions: Sequence[bool]) -> None:
         super().__init__(maximize=directions[0])
         self.form, self.names = VectorForm(names), list(names)
-        self.directions = list(directions)
         self.signs = np.where(directions, -1.0, 1.0)
+
+    @property
+    def directions(self) -> list[bool]:
+        return (self.signs < 0).tolist()
 
     def turned(self, vectors: np.ndarray) -> np.ndarray:
         return self.signs * vectors

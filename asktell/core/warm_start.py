@@ -1,9 +1,11 @@
 """Reading `guesses` and `warm_start`."""
 
 import contextlib
+import math
+import numbers
 import os
-from collections.abc import Mapping
-from itertools import count, takewhile
+from collections.abc import Callable, Mapping
+from itertools import compress, count, takewhile
 from typing import Any
 
 import numpy as np
@@ -14,20 +16,23 @@ from asktell.spaces.named import NamedSpace, variables_of
 from asktell.spaces.space import Space
 from asktell.spaces.variables import Choice
 from asktell.storage.fingerprint import describe
-from asktell.storage.history import read_history
+from asktell.storage.history import read_history, residual_name
 
+from .front import measures
 from .generation import Generation, violations
 from .goals import ScalarGoal
 from .outcomes import as_number
 from .result import Result
 from .trials import constraint_name
+from .vector_goals import FrontGoal, ResidualsGoal, VectorGoal
 
 _MOST_EARLIER = 1000  # the best of them; no model holds more
+_MOST_OF_A_FRONT, _BUDGET_SHARE_FOR_A_FRONT = 50, 0.2  # points that are evaluated again
 _FORMS = "a Result, a study, a table, or a list of Results or (x, value) pairs"
 
 
 def read_warm_start(
-    space: Space, guesses: Any, earlier: Any, goal: ScalarGoal
+    space: Space, guesses: Any, earlier: Any, goal: ScalarGoal, budget: float
 ) -> tuple[Array, Generation | None]:
     """The points to evaluate first, and the earlier points with their losses, best first.
 
@@ -35,49 +40,108 @@ def read_warm_start(
     """
     guesses = [] if guesses is None else [guesses] if isinstance(guesses, Mapping) else guesses
     first = [space.point(guess, f"guesses[{i}]") for i, guess in enumerate(guesses)]
-    if isinstance(earlier, str | os.PathLike):
-        earlier = read_history(earlier)
-    is_table = isinstance(earlier, Mapping) or hasattr(earlier, "columns")
-    known = (_read_table if is_table else _read_pairs)(space, earlier, goal.sign)
+    if earlier is None:
+        known = None
+    elif isinstance(earlier, str | os.PathLike):
+        known = _read_table(space, read_history(earlier), goal)
+    elif isinstance(earlier, Mapping) or hasattr(earlier, "columns"):
+        known = _read_table(space, earlier, goal)
+    else:
+        known = _read_pairs(space, earlier, goal)
     if known is not None:
-        first.append(known.points[0])
+        first += [known.points[i] for i in _worth_repeating(known, goal, budget)]
     if not first:
         return None, None
     return arrays.namespace(space.start).stack([*first, space.start]), known
 
 
-def _read_pairs(space: Space, earlier: Any, sign: float) -> Generation | None:
-    known = []
-    for i, item in enumerate([earlier] if isinstance(earlier, Result) else earlier or []):
-        pair = (item.x, item.value) if isinstance(item, Result) else item
-        if not isinstance(pair, tuple | list) or len(pair) != 2:
+def _worth_repeating(known: Generation, goal: ScalarGoal, budget: float) -> list[int]:
+    """The best point; of a front, a sample from end to end."""
+    if goal.kind != "front" or known.vectors is None:
+        return [0]
+    feasible = np.flatnonzero(violations(known.constraints, len(known.losses)) == 0)
+    if not len(feasible):
+        return [0]
+    front = feasible[measures.nondominated(known.vectors[feasible])]
+    most = max(int(min(_BUDGET_SHARE_FOR_A_FRONT * budget, _MOST_OF_A_FRONT)), goal.objectives)
+    return front[measures.thinned(known.vectors[front], most)].tolist()
+
+
+def _ranked(results: Generation, goal: ScalarGoal, is_usable: np.ndarray) -> list[int]:
+    """The positions of the usable results, best first."""
+    is_usable = is_usable & np.isfinite(results.losses)
+    if results.vectors is not None:
+        is_usable &= np.isfinite(results.vectors).all(axis=1)
+    usable = np.flatnonzero(is_usable)
+    ranks = results.losses[usable]
+    if goal.kind == "front" and results.vectors is not None and len(usable):
+        ranks = measures.layers(results.vectors[usable])
+    violation = violations(results.constraints, len(results.losses))[usable]
+    return usable[np.lexsort((ranks, violation))].tolist()
+
+
+def _at(points: dict[int, Array], results: Generation, space: Space) -> Generation:
+    """The results at these positions, with their points."""
+    kept, stacked = list(points), arrays.namespace(space.start).stack(list(points.values()))
+    tables = [
+        None if each is None else each[kept] for each in (results.constraints, results.vectors)
+    ]
+    return Generation(stacked, results.losses[kept], *tables)
+
+
+def _from_vectors(goal: VectorGoal, told: Any, length: int) -> Generation:
+    losses, vectors = goal.measure(told, ["of warm_start"] * length)
+    return Generation(None, losses, None, None if vectors is None else goal.for_search(vectors))
+
+
+def _read_pairs(space: Space, earlier: Any, goal: ScalarGoal) -> Generation | None:
+    pairs: list[Any] = []
+    for item in [earlier] if isinstance(earlier, Result) else earlier or []:
+        if isinstance(item, Result):
+            pairs += (goal.kind == "front" and item.front) or [(item.x, item.value)]
+        elif isinstance(item, tuple | list) and len(item) == 2:
+            pairs.append(item)
+        else:
             raise TypeError(f"warm_start must be {_FORMS}")
-        loss = sign * as_number(pair[1], f"{i} of warm_start")
-        if np.isfinite(loss):
-            known.append((space.point(pair[0], f"warm_start[{i}]"), loss))
-    if not known:
-        return None
-    points, losses = zip(*sorted(known, key=lambda pair: pair[1])[:_MOST_EARLIER])
-    return Generation(arrays.namespace(space.start).stack(points), np.array(losses))
+    results = _read_values([value for _, value in pairs], goal)
+    ranked = _ranked(results, goal, np.ones(len(pairs), bool))
+    points = {i: space.point(pairs[i][0], f"warm_start[{i}]") for i in ranked}
+    return _at(dict(list(points.items())[:_MOST_EARLIER]), results, space) if points else None
 
 
-def _read_table(space: Space, table: Any, sign: float) -> Generation | None:
-    """Without the rows that failed, were withdrawn, or lie outside a space that has shrunk."""
-    losses = sign * _numbers(table, "value")
-    names = list(takewhile(table.__contains__, map(constraint_name, count())))
-    constraints = np.array([_numbers(table, name, len(losses)) for name in names])
-    constraints = constraints.reshape(len(names), len(losses)).T
-    is_usable = np.isfinite(losses) & ~np.isnan(constraints).any(axis=1)
-    if "candidate" in table:
-        is_usable &= ~np.array(
-            list(map(_is_missing, _cells(table, "candidate", len(losses)))), bool
+def _read_values(values: list[Any], goal: ScalarGoal) -> Generation:
+    """In a fit, one number is a sum of squares, as a `Result` gives it."""
+    if isinstance(goal, FrontGoal):
+        return _from_vectors(goal, values, len(values))
+    if isinstance(goal, ResidualsGoal):
+        is_sum = [isinstance(value, numbers.Real) for value in values]
+        rows = [math.nan if one else value for one, value in zip(is_sum, values)]
+        results = _from_vectors(goal, rows, len(rows))
+        results.losses[is_sum] = list(compress(values, is_sum))
+        return (
+            Generation(None, results.losses)
+            if np.isfinite(results.losses[is_sum]).any()
+            else results
         )
-    if not is_usable.any():
+    losses = [goal.sign * as_number(value, f"{i} of warm_start") for i, value in enumerate(values)]
+    return Generation(None, np.array(losses))
+
+
+def _read_table(space: Space, table: Any, goal: ScalarGoal) -> Generation | None:
+    """Without the rows that failed, were withdrawn, or lie outside a space that has shrunk."""
+    results = _read_result_columns(table, goal)
+    length = len(results.losses)
+    is_usable = np.ones(length, bool)
+    if names := _numbered(table, constraint_name):
+        results.constraints = _side_by_side(table, names, length)
+        is_usable &= ~np.isnan(results.constraints).any(axis=1)
+    if "candidate" in table:
+        is_usable &= ~np.array(list(map(_is_missing, _cells(table, "candidate", length))), bool)
+    if not (ranked := _ranked(results, goal, is_usable)):
         return None
-    ranked = np.lexsort((losses, violations(constraints, len(losses))))
-    columns = _variable_columns(space, table, len(losses))
+    columns = _variable_columns(space, table, length)
     points, reasons = {}, []
-    for i in ranked[is_usable[ranked]].tolist():
+    for i in ranked:
         x = {name: cells[i] for name, cells in columns.items()}
         try:
             value = x if isinstance(space, NamedSpace) else list(x.values())
@@ -88,8 +152,26 @@ def _read_table(space: Space, table: Any, sign: float) -> Generation | None:
             break
     if not points:
         raise ValueError(f"no row of warm_start lies in the space: {reasons[0]}")
-    kept, stacked = list(points), arrays.namespace(space.start).stack(list(points.values()))
-    return Generation(stacked, losses[kept], constraints[kept] if names else None)
+    return _at(points, results, space)
+
+
+def _read_result_columns(table: Any, goal: ScalarGoal) -> Generation:
+    if isinstance(goal, FrontGoal):  # a name may have been changed in a clash, as with "seconds"
+        names = [f"value_{name}" if f"value_{name}" in table else name for name in goal.names]
+    else:
+        names = _numbered(table, residual_name)
+    if not (names and isinstance(goal, VectorGoal)):
+        return Generation(None, goal.sign * _numbers(table, "value"))
+    length = len(_cells(table, names[0], None))
+    return _from_vectors(goal, _side_by_side(table, names, length), length)
+
+
+def _numbered(table: Any, name_of: Callable[[int], str]) -> list[str]:
+    return list(takewhile(table.__contains__, map(name_of, count())))
+
+
+def _side_by_side(table: Any, names: list[str], length: int) -> np.ndarray:
+    return np.column_stack([_numbers(table, name, length) for name in names])
 
 
 def _variable_columns(space: Space, table: Any, length: int) -> dict[str, list[Any]]:

@@ -25,6 +25,7 @@ METHODS = {
     "npg": "policy.npg.NaturalPolicyGradient",
     "ppo": "policy.ppo.PPO",
 }
+FOR_FUNCTIONS = [name for name, path in METHODS.items() if not path.startswith("policy.")]
 
 
 def method_name(method: "str | type[Optimizer]") -> str:

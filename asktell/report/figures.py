@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from asktell.plotting import LOGARITHMIC_FROM, literal_text, new_figure
+from asktell.plotting import BLUE, GREY, LOGARITHMIC_FROM, ORANGE, literal_text, new_figure
 
 from .columns import Column, without_penalties
 from .findings import Findings
@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
-_BLUE, _ORANGE, _GREY, _RED = "#2166ac", "#e08214", "#8c8c8c", "#b00020"
+_RED = "#b00020"
 MOST_DOTS = 5000  # of one kind, in one figure
 _MOST_VECTOR_DOTS = 300  # more are drawn as pixels, to keep the page small
 _FARTHEST = 1e100  # Matplotlib's own arithmetic overflows near the largest floats
@@ -46,17 +46,19 @@ class ValueAxis(NamedTuple):
 
 def progress_figure(findings: Findings, axis: ValueAxis) -> "Figure":
     figure = new_figure(9, 3.6)
-    axes, result = figure.subplots(), findings.result
+    axes = figure.subplots()
     counts = np.arange(1, len(findings.values) + 1)
     _draw_results(axes, counts, findings, axis)
     if findings.is_noisy:
-        estimate = np.clip(result.value, axis.low, axis.high)
-        axes.axhline(estimate, color=_ORANGE, label="estimate at the recommended point")
+        estimate = np.clip(findings.recommended_value, axis.low, axis.high)
+        axes.axhline(estimate, color=ORANGE, label="estimate at the recommended point")
     else:
         best = np.clip(findings.best_so_far(), axis.low, axis.high)
         corners = np.r_[True, best[1:] != best[:-1]] | (counts == counts[-1])
-        axes.step(counts[corners], best[corners], where="post", color=_ORANGE, label="best so far")
-    axes.set(xlabel="results", ylabel="value", xlim=(0, 1.02 * counts[-1] + 0.5))
+        axes.step(counts[corners], best[corners], where="post", color=ORANGE, label="best so far")
+    axes.set(
+        xlabel="results", ylabel=literal_text(findings.label), xlim=(0, 1.02 * counts[-1] + 0.5)
+    )
     axes.locator_params("x", integer=True)
     figure.legend(loc="outside upper right", ncols=5, frameon=False, fontsize="small")
     return figure
@@ -76,9 +78,7 @@ def variable_figure(column: Column, findings: Findings, axis: ValueAxis) -> "Fig
     _draw_results(axes, positions, findings, axis)
     if not findings.is_noisy and len(best := findings.ranking[:1]):
         value = np.clip(findings.values[best], axis.low, axis.high)
-        axes.plot(
-            positions[best], value, "*", color=_ORANGE, markersize=13, markeredgecolor="white"
-        )
+        axes.plot(positions[best], value, "*", color=ORANGE, markersize=13, markeredgecolor="white")
     axes.tick_params(which="both", labelsize="small")
     return figure
 
@@ -112,11 +112,11 @@ def _draw_results(axes: "Axes", positions: np.ndarray, findings: Findings, axis:
             axes.plot(positions[rows], heights[rows], linestyle="", label=label, **style)
 
     shown = ~failed & ~is_beyond
-    hollow = {"marker": "o", "color": _GREY, "markerfacecolor": "none", "markeredgewidth": 0.8}
-    filled = {"marker": "o", "color": _BLUE, "alpha": 0.6, "markeredgewidth": 0}
+    hollow = {"marker": "o", "color": GREY, "markerfacecolor": "none", "markeredgewidth": 0.8}
+    filled = {"marker": "o", "color": BLUE, "alpha": 0.6, "markeredgewidth": 0}
     draw(shown & ~findings.feasible, "breaks a constraint", values, **hollow)
     draw(shown & findings.feasible, "result", values, **filled)
-    draw(is_beyond, "beyond the axis", values, marker="D", color=_GREY)
+    draw(is_beyond, "beyond the axis", values, marker="D", color=GREY)
     # Failures have no value, so they stand above the frame.
     above = {"transform": axes.get_xaxis_transform(), "clip_on": False}
     draw(failed, "failed", np.full(len(values), 1.04), marker="x", color=_RED, **above)

@@ -1,10 +1,12 @@
 """What a study's page shows, as columns."""
 
 import functools
-from dataclasses import dataclass
+import math
+from dataclasses import dataclass, replace
 
 import numpy as np
 
+from asktell.core.display import settings_of, with_error
 from asktell.core.result import Result
 from asktell.literals import Limit
 from asktell.sheets.layout import Layout
@@ -18,21 +20,22 @@ from .columns import Column, shown
 class Findings:
     """Each array has an element for each result, in the order of asking.
 
-    `constraints` hold what was measured, and `excess` the most by which any is broken.
+    `constraints` hold what was measured, and `excess` the most by which any is broken. Of the
+    `objectives`, `values` and all that follows from them are about the one at `index`.
     """
 
     title: str
     result: Result
-    maximize: bool
     pending: int
     recommended: dict[str, str]
     ids: np.ndarray
-    values: np.ndarray
+    objectives: list[np.ndarray]
     variables: list[Column]
     constraints: list[Column]
     limits: list[Limit]
     excess: np.ndarray
     reasons: list[str | None]
+    index: int = 0
 
     @classmethod
     def of(cls, layout: Layout, title: str) -> "Findings":
@@ -42,25 +45,53 @@ class Findings:
         for (name, kind), numbers in zip(layout.variables.items(), record.settings[told].T):
             options = list(map(str, kind.options)) if isinstance(kind, Choice) else None
             variables.append(Column(str(name), numbers, options, kind.log))
-        point = result.x.values() if layout.study.is_named else np.ravel(result.x).tolist()
+        point = settings_of(result.x)
         texts = [
             shown(item, column.digits) if isinstance(item, float) else str(item)
             for item, column in zip(point, variables)
         ]
+        if result.x_error is not None:
+            for i, error in enumerate(settings_of(result.x_error)):
+                if error is not None and not math.isnan(error):
+                    texts[i] = with_error(point[i], error)
+        outputs = list(record.outputs.values())[: len(result.objectives)]
         return cls(
             title=title,
             result=result,
-            maximize=layout.study.maximize,
             pending=len(record.ids) - len(told),
             recommended=dict(zip(map(str, layout.variables), texts)),
             ids=record.ids[told],
-            values=record.values[told],
+            objectives=[column[told] for column in outputs],
             variables=variables,
             constraints=[Column(label, column[told]) for label, column in record.measured.items()],
             limits=layout.limits,
             excess=record.excesses[told].max(axis=1, initial=0.0),
             reasons=[record.reasons[row] for row in told],
         )
+
+    @property
+    def is_front(self) -> bool:
+        return len(self.objectives) > 1
+
+    @property
+    def label(self) -> str:
+        is_fit = self.result.residuals is not None
+        return "sum of squares" if is_fit else list(self.result.objectives)[self.index]
+
+    @property
+    def maximize(self) -> bool:
+        return list(self.result.objectives.values())[self.index]
+
+    @property
+    def values(self) -> np.ndarray:
+        return self.objectives[self.index]
+
+    @property
+    def recommended_value(self) -> float:
+        return float(self.result.values[self.index])
+
+    def by_objective(self) -> list["Findings"]:
+        return [replace(self, index=index) for index in range(len(self.objectives))]
 
     @property
     def is_noisy(self) -> bool:

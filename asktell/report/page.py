@@ -14,6 +14,7 @@ from asktell.pages import image, page, paragraph, table
 from .columns import Column, shown
 from .figures import MOST_DOTS, ValueAxis, progress_figure, variable_figure
 from .findings import Findings
+from .front import front_section
 from .importance import FEWEST_RESULTS, MOST_VARIABLES, Importance, importance
 
 REPORT_MARK = "<!-- the report of a study, written by asktell -->"
@@ -63,31 +64,43 @@ def _text_left_to_the_browser() -> Iterator[None]:
 
 
 def _sections(findings: Findings) -> list[str]:
-    axis = ValueAxis.fitting(findings.values, findings.maximize)
-    found = importance(findings.variables, findings.values)
-    shares = np.zeros(len(findings.variables)) if found is None else found.shares.mean(axis=0)
-    by_share = np.argsort(-shares, kind="stable")
-    variables = [findings.variables[i] for i in np.sort(by_share[:_VARIABLES_SHOWN])]
+    each = findings.by_objective()
+    found = [importance(findings.variables, one.values) for one in each]
+    unknown = np.zeros(len(findings.variables))
+    shares = [unknown if one is None else one.shares.mean(axis=0) for one in found]
+    chosen = np.sort(np.argsort(-np.max(shares, axis=0), kind="stable")[:_VARIABLES_SHOWN]).tolist()
+    variables = [findings.variables[i] for i in chosen]
+    parts = _recommendation(findings, variables)
+    if findings.is_front:
+        parts += front_section(findings.result, list(findings.recommended), chosen)
+    for one, importances, own in zip(each, found, shares):
+        parts += _objective(one, variables, importances, np.argsort(-own, kind="stable"))
+    if not findings.is_front:
+        parts += ["<h2>The best points</h2>", *_best(findings, variables)]
+    return [*parts, "<h2>Failures</h2>", *_failures(findings, variables)]
+
+
+def _objective(
+    findings: Findings, variables: list[Column], found: Importance | None, by_share: np.ndarray
+) -> list[str]:
+    axis, label = ValueAxis.fitting(findings.values, findings.maximize), escape(findings.label)
+    which = f": {label}" * findings.is_front
     is_thinned = len(findings.values) > MOST_DOTS
     progress = image(progress_figure(findings, axis), "The value of each result, in order")
     return [
-        *_recommendation(findings, variables),
-        f'<h2>Progress</h2><div class="progress">{progress}</div>',
+        f'<h2>Progress{which}</h2><div class="progress">{progress}</div>',
         *[paragraph("The dots are an even sample of the results.")] * is_thinned,
-        "<h2>Which variables mattered</h2>",
+        f"<h2>Which variables mattered{which}</h2>",
         *_importance(findings, found, by_share),
-        "<h2>The value against each variable</h2>",
+        f"<h2>The {'value' if findings.is_front else label} against each variable{which}</h2>",
         *_panels(findings, variables, axis, is_ranked=found is not None),
-        "<h2>The best points</h2>",
-        *_best(findings, variables),
-        "<h2>Failures</h2>",
-        *_failures(findings, variables),
     ]
 
 
 def _overview(findings: Findings) -> list[str]:
-    result = findings.result
-    aim = f"The search seeks the {'largest' if findings.maximize else 'smallest'} value"
+    result, each = findings.result, findings.by_objective()
+    aims = [f"the {'largest' if one.maximize else 'smallest'} {one.label}" for one in each]
+    aim = f"The search seeks {' and '.join(aims)}"
     if findings.limits:
         aim += f" with {', '.join(map(str, findings.limits))}"
     state = f"It has stopped: {result.stop_reason}." if result.stop_reason else "It goes on."
@@ -96,17 +109,21 @@ def _overview(findings: Findings) -> list[str]:
         broken = ~findings.feasible & ~np.isnan(findings.values)
         facts.append(("break a constraint", f"{broken.sum():,}"))
     facts.append(("pending", f"{findings.pending:,}"))
-    if not math.isnan(result.value):
+    if findings.is_front:
+        facts.insert(0, ("on the front", f"{len(result.front):,}"))
+    elif not math.isnan(result.value):
         error = f" \u00b1 {result.standard_error:.2g}" if result.standard_error else ""
-        digits = Column("value", findings.values).digits
-        label = "estimated value" if findings.is_noisy else "best value"
+        label = f"{'estimated' if findings.is_noisy else 'best'} {findings.label}"
         facts.insert(
-            0,
-            (label + ", not feasible" * (not result.feasible), shown(result.value, digits) + error),
+            0, (label + ", not feasible" * (not result.feasible), _value(findings) + error)
         )
     if not result.evaluations:
         state = "No result has been told yet."
     return [paragraph(f"{aim}. {state}"), _cards(facts)]
+
+
+def _value(findings: Findings) -> str:
+    return shown(findings.recommended_value, Column(findings.label, findings.values).digits)
 
 
 def _recommendation(findings: Findings, variables: list[Column]) -> list[str]:
@@ -114,6 +131,11 @@ def _recommendation(findings: Findings, variables: list[Column]) -> list[str]:
         return []
     point = [(column.name, findings.recommended[column.name]) for column in variables]
     parts = ["<h2>The recommended point</h2>", _cards(point)]
+    if findings.is_front:
+        values = [(one.label, _value(one)) for one in findings.by_objective()]
+        parts += [paragraph("It gives:"), _cards(values)]
+    if findings.result.x_error is not None:
+        parts.append(paragraph("Each variable stands with its standard error."))
     if not findings.result.feasible:
         parts.append(paragraph("It breaks a constraint: no point that meets all has been found."))
     if len(variables) < len(findings.variables):
@@ -182,7 +204,7 @@ def _best(findings: Findings, variables: list[Column]) -> list[str]:
     rows = findings.best_points(_ROWS_SHOWN)
     if not len(rows):
         return [paragraph("No evaluation has succeeded.")]
-    columns = [Column("value", findings.values), *findings.constraints, *variables]
+    columns = [Column(findings.label, findings.values), *findings.constraints, *variables]
     parts = [table(_cells(findings, columns, rows), ~findings.feasible[rows])]
     if not findings.feasible[rows].all():
         parts.append(paragraph("Rows in red break a constraint."))

@@ -14,6 +14,8 @@ from asktell.methods import method_class
 # A candidate is taken for lost once every worker has finished this many that were asked after it.
 _ROUNDS_UNTIL_LOST = 3
 
+Value = float | Sequence[float]  # one for each objective; NaN for a failure
+
 
 @dataclass
 class _Loan:
@@ -59,7 +61,7 @@ class OneByOne:
         loan = self._loans.get(key)
         return loan.batch[0] if loan and loan.batch else None
 
-    def tell(self, key: Hashable, value: float, constraints: Sequence[float] | None = None) -> None:
+    def tell(self, key: Hashable, value: Value, constraints: Sequence[float] | None = None) -> None:
         """The result for the candidate that is out under `key`."""
         rows = None if constraints is None else [constraints]
         self.optimizer.tell(self._end_loan(key).batch, [value], rows)
@@ -69,14 +71,15 @@ class OneByOne:
         if key in self._loans:
             self._ask_again(self._end_loan(key))
 
-    def add(self, x: object, value: float, constraints: Sequence[float] | None = None) -> None:
+    def add(self, x: object, value: Value, constraints: Sequence[float] | None = None) -> None:
         """The result for any other point. The search moves there if it is the best so far."""
         optimizer = self.optimizer
         before = optimizer.result
         optimizer.add(x, value, constraints)
         after = optimizer.result
         # Under noise the result is the method's own estimate, which one lucky value leaves alone.
-        if not optimizer.noisy and after.value == value != before.value:
+        is_front = len(after.objectives) > 1
+        if not (optimizer.noisy or is_front) and after.value == value != before.value:
             self._should_move = True
 
     def _end_loan(self, key: Hashable) -> _Loan:

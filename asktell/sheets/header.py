@@ -1,20 +1,22 @@
 """Which of a sheet's columns is which."""
 
 import difflib
+from collections.abc import Callable
 from typing import NamedTuple
 
 from asktell.core.trials import constraint_name
 from asktell.literals import Limit
+from asktell.storage.history import residual_name
 from asktell.studies.settings import unnamed_limits
 
 from .cells import Lookup, as_text
-from .layout import ID, VALUE, Layout
+from .layout import ID, Layout, residual_headings
 
 _UNDECODED = "\N{REPLACEMENT CHARACTER}"
 
 
 def is_header(cells: list[str], layout: Layout) -> bool:
-    """Whether a line with the value's heading has another, too."""
+    """Whether a line with the first output's heading has another, too."""
     lookup = Lookup([ID, *layout.headings])
     return any(map(lookup.find, cells))
 
@@ -24,31 +26,39 @@ class Places(NamedTuple):
 
     id: int | None
     variables: dict[str, int]
-    value: int
+    outputs: dict[str, int]
     limits: dict[Limit, int]
     others: list[str]
 
     @classmethod
     def find(cls, header: list[str], layout: Layout) -> "Places":
-        limits = layout.limits or unnamed_limits(_count_constraints(header, layout))
+        limits = layout.limits or unnamed_limits(_count_added(constraint_name, header, layout))
+        outputs = layout.outputs
+        if layout.residuals is not None:
+            count = max(_count_added(residual_name, header, layout), len(outputs))
+            outputs = residual_headings(count)
         labels = [as_text(limit.label) for limit in limits]
-        places, others = _places_of([ID, VALUE, *layout.headings, *set(labels)], header)
+        places, others = _places_of(
+            [*dict.fromkeys([ID, *outputs, *layout.headings, *labels])], header
+        )
+        if missing := [heading for heading in outputs if heading not in places]:
+            raise ValueError(f"there is no column {missing[0]}")
         _check_none_renamed([h for h in [ID, *layout.headings] if h not in places], others)
         variables = zip(layout.variables, layout.headings)
         return cls(
             places.get(ID),
             {name: places[heading] for name, heading in variables if heading in places},
-            places[VALUE],
+            {heading: places[heading] for heading in outputs},
             # Without its column, a constraint's cells are empty, which only a failure's may be.
             {limit: places.get(label, len(header)) for limit, label in zip(limits, labels)},
             others,
         )
 
 
-def _count_constraints(header: list[str], layout: Layout) -> int:
-    """A study that was made without naming any learns of them from its first results."""
+def _count_added(name_of: Callable[[int], str], header: list[str], layout: Layout) -> int:
+    """A study learns of residuals, and of unnamed constraints, from its first results."""
     added = {cell.casefold() for cell in header} - {cell.casefold() for cell in layout.headings}
-    return max((n + 1 for n in range(len(header)) if constraint_name(n) in added), default=0)
+    return max((n + 1 for n in range(len(header)) if name_of(n) in added), default=0)
 
 
 def _places_of(headings: list[str], header: list[str]) -> tuple[dict[str, int], list[str]]:

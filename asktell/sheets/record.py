@@ -12,12 +12,13 @@ from .layout import Layout
 
 class Record(NamedTuple):
     """One candidate a row. `excesses` are at most 0 where a constraint is met, and `measured`
-    holds the numbers behind them, by label.
+    holds the numbers behind them, by label. `outputs` are the objectives, or the value followed by
+    any residuals, by their headings.
     """
 
     ids: np.ndarray
     is_told: np.ndarray
-    values: np.ndarray
+    outputs: dict[str, np.ndarray]
     settings: np.ndarray
     excesses: np.ndarray
     measured: dict[str, np.ndarray]
@@ -40,7 +41,10 @@ class Record(NamedTuple):
             measured[limit.label] = np.array(list(map(limit.measured, column.tolist())))
         is_told = np.isin(told["status"], ["done", "failed"])
         table = np.array(settings, dtype=float).T
-        return cls(ids, is_told, told["value"], table, excesses, measured, told["failure"])
+        outputs = dict(list(told.items())[1 : list(told).index("status")])
+        if layout.residuals is None:
+            outputs = dict(zip(layout.outputs, outputs.values()))
+        return cls(ids, is_told, outputs, table, excesses, measured, told["failure"])
 
 
 def _positions(choice: Choice, column: list[object]) -> list[int]:

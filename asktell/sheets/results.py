@@ -11,7 +11,7 @@ import numpy as np
 from asktell.spaces.variables import Choice, Float
 
 from .header import Places
-from .layout import ID, VALUE, Layout
+from .layout import ID, Layout
 from .numbers import marks_in, read_number
 from .record import Record
 from .table import Row, Table
@@ -28,9 +28,13 @@ class Entry(NamedTuple):
     """`x` is None if the candidate was run as the study has it, and `excesses` if it failed."""
 
     id: int | None
-    value: float
+    value: float | list[float]  # NaN if it failed
     excesses: list[float] | None
     x: object
+
+    @property
+    def has_failed(self) -> bool:
+        return isinstance(self.value, float) and math.isnan(self.value)
 
 
 class Sheet:
@@ -63,7 +67,7 @@ class Sheet:
         numeric = [p for name, p in places.variables.items() if name not in self._layout.options]
         own = {
             place: marks_in(row.cell(place) for row in self._table.rows)
-            for place in [*numeric, places.value, *places.limits.values()]
+            for place in [*numeric, *places.outputs.values(), *places.limits.values()]
         }
         usual = "," if self._table.separator == ";" else "."
         shared = set().union(*own.values()) or {usual}
@@ -71,23 +75,38 @@ class Sheet:
 
     def _entry(self, row: Row) -> Entry | None:
         self._check_length(row)
-        cell = row.cell(self._places.value)
-        if not cell or _NOT_YET.fullmatch(cell.casefold().rstrip(".")):
+        cells = [row.cell(place).casefold().rstrip(".") for place in self._places.outputs.values()]
+        if not any(cells) or any(map(_NOT_YET.fullmatch, cells)):
             return None
         with _in_column(ID):
             id_ = _read_id("" if self._places.id is None else row.cell(self._places.id))
-        with _in_column(VALUE):
-            value = self._outcome(row, self._places.value)
+        value = self._value(row)
         excesses = []
-        for limit, place in () if math.isnan(value) else self._places.limits.items():
+        for limit, place in () if np.isnan(value).any() else self._places.limits.items():
             with _in_column(limit.label):
                 excesses.append(limit.excess(self._outcome(row, place)))
         return Entry(id_, value, excesses or None, self._point(row, id_))
 
+    def _value(self, row: Row) -> float | list[float]:
+        """One failure makes the whole row one, whatever its other cells hold."""
+        numbers, outputs = {}, self._places.outputs
+        for heading, place in outputs.items():
+            if row.cell(place):
+                with _in_column(heading):
+                    numbers[heading] = self._outcome(row, place)
+        if any(map(math.isnan, numbers.values())):
+            return math.nan
+        if empty := [heading for heading in outputs if heading not in numbers]:
+            raise ValueError(
+                f"{empty[0]}: the cell is empty; write pending to keep the row for later"
+            )
+        is_vector = len(outputs) > 1 or self._layout.residuals is not None
+        return list(numbers.values()) if is_vector else numbers.popitem()[1]
+
     def _check_length(self, row: Row) -> None:
         """A decimal comma without quotes splits its cell, and shifts those after it."""
         beyond = row.cells[len(self._table.header) :]
-        after_value = row.cell(self._places.value + 1)
+        after_value = row.cell(max(self._places.outputs.values()) + 1)
         may_be_split = self._table.separator == "," and after_value[:1].isdigit()
         if any(beyond) or (beyond and may_be_split):
             raise ValueError(

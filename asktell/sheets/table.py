@@ -32,7 +32,7 @@ def read_table(text: str, heading: str, is_header: Callable[[list[str]], bool]) 
     """The table under the first line that holds `heading` and passes `is_header`."""
     lines = io.StringIO(text, newline=None).readlines()
     among_others = re.compile(
-        rf"""(^|[{_SEPARATORS}])[ "]*{re.escape(heading)}[ "]*($|[{_SEPARATORS}])""", re.IGNORECASE
+        rf"""(^|[{_SEPARATORS}])[ "']*{re.escape(heading)}[ "]*($|[{_SEPARATORS}])""", re.IGNORECASE
     )
     for skipped, line in enumerate(lines[:_LINES_ABOVE_THE_HEADER]):
         match = among_others.search(line)

@@ -314,9 +314,9 @@ class Study:
             return state.search.opt.maximize
 
     @property
-    def objectives(self) -> list[str]:
-        """Their names; `["value"]` if there is one."""
-        return list(self._goal.names)
+    def objectives(self) -> dict[str, bool]:
+        """Whether each objective is maximized, by its name. A lone one is called `value`."""
+        return dict(zip(self._goal.names, self._goal.directions))
 
     @property
     def residuals(self) -> int | None:
