@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 import asktell
+from asktell.core.options import Objectives
 from asktell.errors import check_flag, require, unknown_name
 from asktell.signatures import parameters_of
 
@@ -20,8 +21,9 @@ from .results import Comparison
 from .runs import NoiseFound, run_all
 from .suites import BBOB, Environment, Function, Suite
 from .suites.base import Budget, Seeds
+from .suites.fronts import BBOBFronts, FunctionFronts, front_goal
 
-_PACKAGES = ("asktell", "numpy", "scipy", "nevergrad", "cma", "coco-experiment", "gymnasium")
+_PACKAGES = ("asktell", "numpy", "scipy", "nevergrad", "cma", "pymoo", "coco-experiment", "gymnasium")
 
 
 def compare(
@@ -29,6 +31,7 @@ def compare(
     problem: str | Callable[[Any], object] | None = None,
     *,
     env: str | Callable[[], object] | None = None,
+    objectives: Objectives = None,
     budget: Budget = 1000,
     seeds: Seeds = 3,
     out: str | os.PathLike[str] | None = None,
@@ -45,6 +48,8 @@ def compare(
             one paired with a dict of options. Ratios are taken against the first.
         problem: `"bbob"` (the default), a function of an array, or a Gymnasium id.
         env: In place of `problem`, a Gymnasium id or a function that makes an environment.
+        objectives: How many the function returns, up to four, or their names. Runs are then
+            judged by hypervolume. BBOB's functions are combined.
         budget: The evaluations of one run. `"100d"` is 100 for each variable.
         seeds: How many, or which.
         out: A folder for the report and the finished runs, which a later call uses again.
@@ -73,7 +78,7 @@ def compare(
     if folder:
         require("matplotlib", "compare")
         check_folder(folder)
-    suite = _suite(problem, env, seeds, budget, settings)
+    suite = _suite(problem, env, objectives, seeds, budget, settings)
     one_of_each_size = {case.dim: case for case in suite.cases}
     for case in one_of_each_size.values():
         with suite.open(case) as opened:
@@ -96,16 +101,21 @@ def compare(
     return comparison
 
 
-def _suite(problem: Any, env: Any, seeds: Seeds, budget: Budget, settings: dict[str, Any]) -> Suite:
+def _suite(problem: Any, env: Any, objectives: Objectives, seeds: Seeds, budget: Budget, settings: dict[str, Any]) -> Suite:
     if env is not None and problem is not None:
         raise ValueError("give either problem or env, not both")
     given = {name: value for name, value in settings.items() if value is not None}
+    goal = None if objectives is None else front_goal(objectives, given.get("maximize", False))
     if callable(problem):
         _check_settings(given, Function, "a function")
+        if goal:
+            return FunctionFronts(problem, seeds, budget, goal, **given)
         return Function(problem, seeds, budget, **given)
     if env is None and (problem is None or str(problem).lower() == "bbob"):
         _check_settings(given, BBOB, "BBOB")
-        return BBOB(seeds, budget, **given)
+        return BBOBFronts(seeds, budget, goal, **given) if goal else BBOB(seeds, budget, **given)
+    if goal:
+        raise ValueError("objectives does not apply to an environment")
     _check_settings(given, Environment, "an environment")
     return Environment(problem if env is None else env, seeds, budget, **given)
 

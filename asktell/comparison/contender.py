@@ -16,6 +16,7 @@ from asktell.running.isolation import Isolation
 from asktell.storage.fingerprint import describe
 
 from . import peers
+from .fronts import FrontCounter
 from .problem import Counter, Problem, RunOver
 
 
@@ -41,8 +42,10 @@ class Contender:
         """Raise for wrong options, which would otherwise be reported as crashes."""
         if not self.library:
             self._optimizer(problem, budget)
-        elif self.options:
-            spent = Counter(problem, budget)
+            return
+        peers.check(self.library, problem)
+        if self.options:
+            spent = (FrontCounter if problem.objectives > 1 else Counter)(problem, budget)
             spent.evaluations = budget
             with Isolation(problem.seed)(), contextlib.suppress(RunOver):
                 self._loop(spent, problem)
@@ -67,7 +70,9 @@ class Contender:
         counter.recommend = lambda: _flat(problem, optimizer.result.x)
         while not optimizer.stop_reason:
             batch = optimizer.ask()
-            if problem.episodes is None:
+            if isinstance(counter, FrontCounter):
+                optimizer.tell(batch, [counter.vector(_flat(problem, x)) for x in batch])
+            elif problem.episodes is None:
                 optimizer.tell(batch, [counter(_flat(problem, x)) for x in batch])
             else:
                 optimizer.tell(batch, self._play(batch, counter))
@@ -88,6 +93,8 @@ class Contender:
             if problem.episodes is None:
                 raise ValueError(f"{self.label} learns from episodes, so it needs an environment")
             return self.create(problem.episodes.policy, **settings)
+        if problem.objectives > 1:
+            settings["objectives"] = problem.objectives
         if problem.noisy:
             settings["noisy"] = True
         if problem.sigma is not None:

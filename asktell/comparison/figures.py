@@ -54,7 +54,8 @@ def convergence_figure(comparison: Comparison, dim: int) -> "Figure":
         axes.set_yscale("log" if logarithmic else "linear")
         axes.set_title(literal_text(problem), fontsize="medium")
         axes.minorticks_off()
-    _label(figure, comparison, [dim], "distance from the optimal value" if known else "value")
+    best = "best hypervolume" if comparison.suite.objectives > 1 else "optimal value"
+    _label(figure, comparison, [dim], f"distance from the {best}" if known else "value")
     return figure
 
 

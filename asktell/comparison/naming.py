@@ -15,10 +15,11 @@ from .contender import Contender
 Method = str | type[Optimizer] | tuple[str | type[Optimizer], Mapping[str, object]]
 Methods = str | Iterable[Method] | Mapping[str, Method]
 
-_SAME_FOR_ALL = ("x0", "bounds", "budget", "seed", "maximize")
+_SAME_FOR_ALL = ("x0", "bounds", "budget", "seed", "maximize", "objectives")
 _WELL_KNOWN_PEERS = (  # offered for a misspelt name, without importing their libraries
     *("pycma", "pycma:ipop", "pycma:lq", "scipy:SLSQP", "scipy:Nelder-Mead"),
     *("nevergrad:NGOpt", "nevergrad:NgIohTuned", "nevergrad:TwoPointsDE"),
+    *("pymoo:NSGA2", "pymoo:SMSEMOA"),
 )
 
 
@@ -107,6 +108,8 @@ def _resolve(name: str) -> tuple[str | None, str, str]:
         return None, ours, ours
     if library == "pycma" and not colon:
         return library, "plain", library
+    if library == "pymoo" and not colon:
+        method = "NSGA2"
     names = peers.load(library).NAMES
     found = [method] if method in names else [n for n in names if _plain(n) == _plain(method)]
     if len(found) != 1:
@@ -115,4 +118,4 @@ def _resolve(name: str) -> tuple[str | None, str, str]:
 
 
 def _plain(name: str) -> str:
-    return re.sub("[-_ ]", "", name.lower())
+    return re.sub("[-_ ]", "", name.lower()).replace("nsgaii", "nsga2")

@@ -4,7 +4,7 @@ import math
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple, Protocol, TypeVar
+from typing import Any, NamedTuple, Protocol, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -43,7 +43,7 @@ class Problem:
     for an environment, and `space` where some variables are discrete.
     """
 
-    function: Callable[[np.ndarray], float]
+    function: Callable[[np.ndarray], Any]  # one loss, or an array with one for each objective
     start: np.ndarray
     low: np.ndarray
     high: np.ndarray
@@ -53,6 +53,7 @@ class Problem:
     judge: Callable[[np.ndarray], ArrayLike] | None = None
     episodes: Episodes | None = None
     space: Space | None = None
+    objectives: int = 1
 
     @property
     def noisy(self) -> bool:
@@ -114,6 +115,7 @@ class Counter:
         self.evaluations = 0
         self.function_seconds = 0.0
         self.trace: list[tuple[int, float]] = []
+        self.arrivals: list[list[float]] = []  # in its place, with several objectives
         self.error: BaseException | None = None  # the function's, so no fault of the method
         self.best = math.inf
         self.best_x = problem.start

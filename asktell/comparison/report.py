@@ -35,6 +35,8 @@ def render(comparison: Comparison) -> str:
 
 
 def _targets(comparison: Comparison) -> str:
+    if comparison.suite.objectives > 1:
+        return "Each run has 13 targets, from 0.3 to 0.0003 short of the best run's hypervolume."
     if any(run.optimum is not None for run in comparison.runs):
         return "Each run has 51 targets, from 100 to 1e-8 short of the optimal value."
     spacing = "evenly" if comparison.suite.noisy else "over ten powers of ten"

@@ -1,5 +1,6 @@
 """The outcome of a comparison, and its tables."""
 
+import dataclasses
 import math
 import os
 from collections import defaultdict
@@ -10,6 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from . import files, kept
+from .fronts import box_around, trace_of
 from .measures import Ratio, evaluation_ratio, share_hit
 from .problem import PRECISIONS, first_hits
 from .runs import Run
@@ -72,6 +74,7 @@ class Comparison:
     """
 
     def __init__(self, runs: list[Run], suite: Suite, versions: dict[str, str]) -> None:
+        runs = _with_hypervolumes(runs, suite) if suite.objectives > 1 else runs
         self.runs, self.suite, self.versions = runs, suite, versions
         self.methods = list(dict.fromkeys(run.method for run in runs))
         self.dims = list(dict.fromkeys(run.case.dim for run in runs))
@@ -100,7 +103,9 @@ class Comparison:
 
     def targets(self, run: Run) -> np.ndarray:
         """The losses that `run` was to reach, from the easiest to the hardest."""
-        return self._relative[run.case.dim] if run.optimum is None else run.optimum + PRECISIONS
+        if run.optimum is None:
+            return self._relative[run.case.dim]
+        return run.optimum + self.suite.precisions
 
     def hits(self, method: str, dim: int) -> np.ndarray:
         """For each run and target, the evaluation that hit it; infinity for a miss.
@@ -170,6 +175,8 @@ class Comparison:
             f"Evaluation ratio: a method's evaluations over those of {self.methods[0]}, to hit the "
             "same targets. Above 1, it needs more."
         ]
+        if self.suite.objectives > 1:
+            notes.append("Values are hypervolumes, with the front scaled to fit the unit box.")
         if self.suite.noisy:
             notes.append(f"Values are means of {self.suite.repeats} fresh evaluations.")
         if reused := sum(run.reused for run in self.runs):
@@ -233,3 +240,21 @@ class Comparison:
             key = {"method": run.method, **run.case._asdict()}
             for evaluations, loss in run.trace:
                 yield key | {"evaluations": evaluations, "value": self.suite.sign * loss}
+
+
+def _with_hypervolumes(runs: list[Run], suite: Suite) -> list[Run]:
+    """Runs on one problem are measured in one box, and against the best of them."""
+    boxes = {case: suite.box(case) for case in suite.cases}
+    rivals: dict[object, list[int]] = defaultdict(list)
+    for i, run in enumerate(runs):
+        rivals[run.case if boxes[run.case] else run.case.dim].append(i)
+    measured = list(runs)
+    for group in rivals.values():
+        losses = np.array([row[1:] for i in group for row in runs[i].arrivals])
+        losses = losses if len(losses) else np.zeros((1, suite.objectives))  # all have failed
+        box = boxes[runs[group[0]].case] or box_around(losses)
+        traces = [trace_of(runs[i].arrivals, box) for i in group]
+        best = min((trace[-1][1] for trace in traces if trace), default=0.0)
+        for i, trace in zip(group, traces):
+            measured[i] = dataclasses.replace(runs[i], trace=trace, optimum=best)
+    return measured

@@ -15,11 +15,12 @@ from asktell.running.pool import Pool, WorkerLost
 
 from .changes import differs
 from .contender import Contender
+from .fronts import FrontCounter
 from .kept import KeptRuns
 from .problem import Counter, Problem, Sample
 from .suites import Case, Suite, blaming_function
 
-_KEPT_FIELDS = ("evaluations", "seconds", "trace", "optimum", "samples")
+_KEPT_FIELDS = ("evaluations", "seconds", "trace", "optimum", "samples", "arrivals")
 
 
 @dataclass(frozen=True)
@@ -36,6 +37,8 @@ class Run:
         crash: What went wrong, if the method did not finish.
         reused: Whether the run was kept from an earlier call.
         samples: A few points with their losses, which show whether the function has changed.
+        arrivals: With several objectives, the count and the losses of each point that no earlier
+            one dominated. The trace then holds minus the hypervolume, and `optimum` the best run's.
     """
 
     method: str
@@ -47,6 +50,7 @@ class Run:
     crash: str | None = None
     reused: bool = False
     samples: list[Sample] = field(default_factory=list, repr=False)
+    arrivals: list[list[float]] = field(default_factory=list, repr=False)
 
 
 class NoiseFound(Exception):
@@ -150,7 +154,8 @@ def _any_differs(problem: Problem, case: Case, samples: list[Sample]) -> bool:
 
 def _run(contender: Contender, suite: Suite, case: Case, problem: Problem) -> Run:
     contender.load()  # so that the import is not timed
-    counter, crash = Counter(problem, case.budget), None
+    counting = FrontCounter if problem.objectives > 1 else Counter
+    counter, crash = counting(problem, case.budget), None
     began = time.process_time()
     try:
         contender.run(counter, problem)
@@ -172,4 +177,5 @@ def _run(contender: Contender, suite: Suite, case: Case, problem: Problem) -> Ru
         problem.optimum,
         crash,
         samples=counter.samples if suite.may_change else [],
+        arrivals=counter.arrivals,
     )

@@ -3,6 +3,7 @@
 import numpy as np
 
 from asktell.adapters.nevergrad import REGISTRY, compressed_loss, make_array, make_optimizer
+from asktell.comparison.fronts import FrontCounter
 from asktell.comparison.problem import Counter, Problem
 from asktell.spaces.bounds import mirror
 
@@ -19,5 +20,9 @@ def run(name: str, function: Counter, problem: Problem, **options: object) -> No
     function.recommend = lambda: mirror(optimizer.recommend().value, low, high)
     while function.evaluations < function.budget:
         candidate = optimizer.ask()
-        loss = function(mirror(candidate.value, low, high))
-        optimizer.tell(candidate, compressed_loss(loss))
+        point = mirror(candidate.value, low, high)
+        if isinstance(function, FrontCounter):
+            losses = np.nan_to_num(function.vector(point), nan=np.inf).tolist()
+            optimizer.tell(candidate, [compressed_loss(loss) for loss in losses])
+        else:
+            optimizer.tell(candidate, compressed_loss(function(point)))

@@ -5,7 +5,8 @@ import numbers
 from collections.abc import Collection, Iterable, Iterator
 from typing import NamedTuple
 
-from asktell.comparison.problem import Problem
+from asktell.comparison.fronts import Box
+from asktell.comparison.problem import PRECISIONS, Problem
 from asktell.errors import check_count, check_positive
 
 Seeds = int | Collection[int]  # how many, or which
@@ -44,6 +45,8 @@ class Suite:
     identity: list[object]  # what must be the same for a kept run to be used again
     cases: list[Case]
     sign = 1.0  # a value times this is a loss
+    objectives = 1
+    precisions = PRECISIONS  # the targets' distances from a known optimum
     noisy = False
     repeats = 0  # evaluations that judge a point under noise
     may_change = True  # the function may give other values although `identity` is the same
@@ -51,6 +54,10 @@ class Suite:
 
     def open(self, case: Case) -> contextlib.AbstractContextManager[Problem]:
         raise NotImplementedError
+
+    def box(self, case: Case) -> Box | None:
+        """Where a front lies, if that is known. Each seed is then a problem of its own."""
+        return None
 
 
 def make_cases(problems: list[str], dims: list[int], seeds: Seeds, budget: Budget) -> list[Case]:

@@ -67,7 +67,7 @@ class Function(Suite):
 
         declared = None if noisy is None else check_flag("noisy", noisy)
         with self.open(self.cases[0]) as problem, blaming_function(name), Isolation(0)():
-            first, second = (repr(problem.function(problem.start)) for _ in range(2))
+            first, second = (_text(problem.function(problem.start)) for _ in range(2))
         if declared or (declared is None and first != second):
             self.expect_noise()
         else:
@@ -78,15 +78,17 @@ class Function(Suite):
         self.noisy, self.may_hide_noise = True, False
         self.identity = [*self._settings, True, self.repeats]
 
+    def _loss(self, x: object) -> float | np.ndarray:
+        return self.sign * as_number(self._function(x), x)
+
     @contextlib.contextmanager
     def open(self, case: Case) -> Iterator[Problem]:
         space = self._spaces[case.dim]
         rng = np.random.default_rng([case.dim, case.seed])
         seed, judging_seed = rng.integers(1, SEED_LIMIT, 2).tolist()
 
-        def loss(point: np.ndarray) -> float:
-            x = space.value(space.rows(point[None])[0])
-            return self.sign * as_number(self._function(x), x)
+        def loss(point: np.ndarray) -> Any:
+            return self._loss(space.value(space.rows(point[None])[0]))
 
         def judge(point: np.ndarray) -> list[float]:
             with Isolation(judging_seed)():  # so that judging takes no draws from the method
@@ -102,10 +104,16 @@ class Function(Suite):
             self._optimum,
             judge=judge if self.noisy else None,
             space=None if space.discrete is None else space,
+            objectives=self.objectives,
         )
         if self._has_random_start:
             problem = dataclasses.replace(problem, start=problem.random_point(rng))
         yield problem
+
+
+def _text(loss: float | np.ndarray) -> str:
+    """With every digit, and equal for two NaNs."""
+    return repr(np.asarray(loss).tolist())
 
 
 def _starts(x0: Any, bounds: Any, dims: int | Iterable[int] | None) -> list[Any]:

@@ -19,9 +19,9 @@ HOPES = {
 OPERATORS = tuple(HOPES)
 _LEAST_SHARE = 0.1  # spread evenly over all operators
 _MEMORY = 0.2  # the share of the run so far over which earnings fade
-_GREED = 2.0
+_GREED = 1.0
 _LARGEST_REWARD = 3.0
-_RP = 0.5
+_RP = 1.0
 
 
 class Allocation(Savable):
