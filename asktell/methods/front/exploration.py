@@ -10,46 +10,70 @@ from asktell.storage import Savable
 from .evaluated import Evaluated
 from .variation import Variation
 
-_SUM_WEIGHT = 0.1  # beside the worst objective's, so that a gain in one alone counts too
 _MOST_SETBACKS = 3
+_FIRST_ROUNDS, _PATIENT_ROUNDS = 12, 40  # enough for a smooth function, and between two dips
+_WORTHWHILE = 0.01  # a gain beside the front's range
+_TRIAL_SHARE, _PROVEN_SHARE = 0.1, 0.5  # of the evaluations
 _LEAST_STARTS, _MOST_MISSES, _SHORTEST_STEP = 4, 4, 0.02
 
 
 class Sweep(Savable):
-    """A global search along each coordinate, for a point that dominates one of the front."""
+    """A global search along each coordinate from a point of the front, for one that dominates it.
 
-    def __init__(self, variation: Variation) -> None:
+    It pays off late or never, so it claims its share of the evaluations before it has earned it.
+    """
+
+    def __init__(self, variation: Variation, number: int) -> None:
         known, parent = variation.known, variation.front_parents(1)[0]
         setup = Setup(variation.space, variation.rng, known.points[parent], variation.sigma)
         self._search = BrentStep(setup)
-        self._origin, self._span = known.outputs[parent, : known.objectives], known.span
-        self._best, self._setbacks = 0.0, 0
+        self._values, self._span = known.outputs[parent, : known.objectives], known.span
+        self.number = number  # of sweeps so far
+        self._loss = self._lowest = 0.0  # at the search's mean, and anywhere
+        self._rounds = self._gained_at = self._setbacks = 0
         self.is_over = False
         self._search.update(Generation(self._search.propose(), np.zeros(1)))
         self._begin_round()
 
     def _begin_round(self) -> None:
-        self._round, self._losses = self._search.propose()[:], np.empty(0)
+        self._round = self._search.propose()[:]
+        self._results = np.empty((0, len(self._span)))
+
+    @property
+    def claim(self) -> float:
+        if self._setbacks or self._rounds > self._gained_at + _PATIENT_ROUNDS:
+            return 0.0
+        return _PROVEN_SHARE if self._gained_at > _FIRST_ROUNDS else _TRIAL_SHARE / self.number
 
     def next_points(self, count: int) -> np.ndarray:
-        return self._round[len(self._losses) :][:count]
+        return self._round[len(self._results) :][:count]
 
     def take(self, outputs: np.ndarray) -> None:
         """The outputs at the next points; NaN where they failed."""
-        rises = (outputs[:, : len(self._span)] - self._origin) / self._span
-        losses = rises.max(axis=1) + _SUM_WEIGHT * rises.sum(axis=1)
-        losses[(outputs[:, len(self._span) :] > 0).any(axis=1)] = np.nan
-        self._losses = np.append(self._losses, losses)
-        if len(self._losses) < len(self._round):
-            return
-        reason = self._search.update(Generation(self._round, self._losses))
+        values, constraints = np.hsplit(outputs, [len(self._span)])
+        values = np.where((constraints > 0).any(axis=1, keepdims=True), np.nan, values)
+        self._results = np.vstack([self._results, values])
+        if len(self._results) == len(self._round):
+            self._end_round()
+            self._begin_round()
+
+    def _end_round(self) -> None:
+        rises = (self._results - self._values) / self._span
+        sums, worst = rises.sum(axis=1), rises.max(axis=1)
+        losses = self._loss + np.where(worst > 0, np.maximum(sums, worst), sums)
+        joins_gains = (self._round == self._search.mean).all()
+        reason = self._search.update(Generation(self._round, losses))
+        lowest = float(np.nan_to_num(losses, nan=np.inf).min())
+        self._rounds += not joins_gains
+        if lowest < self._lowest - _WORTHWHILE:
+            self._gained_at = self._rounds
         # Variables that interact a little do no harm, as long as their joined gains are a gain.
-        is_joined = len(self._round) == 1
-        lowest = float(np.nan_to_num(self._losses, nan=np.inf).min())
-        self._setbacks += is_joined and lowest > self._best
-        self._best = min(self._best, lowest)
-        self.is_over = self._setbacks >= _MOST_SETBACKS or bool(reason and not is_joined)
-        self._begin_round()
+        self._setbacks += bool(joins_gains and lowest > self._lowest)
+        self._lowest = min(self._lowest, lowest)
+        for row in np.flatnonzero((self._round == self._search.mean).all(axis=1)):
+            self._values, self._loss = self._results[row], float(losses[row])
+        is_lost = np.isnan(self._loss) or self._setbacks >= _MOST_SETBACKS
+        self.is_over = is_lost or bool(reason and not joins_gains)
 
 
 class Multistart(Savable):

@@ -27,6 +27,7 @@ _EVALUATIONS_A_CANDIDATE, _LARGEST_GENERATION = 100, 50  # generations grow, to 
 _EVALUATIONS_A_MEMBER, _POPULATION_RANGE = 30, (20, 100)
 _MODEL_LIMIT, _TAYLOR_LIMIT = 100, 40  # coordinates
 _MODELS_UNTIL = 1000  # evaluations, after which evolution takes over
+_SWEEP_AFTER = 10  # evaluations for each coordinate
 _FEW_LEVELS = 8  # a whole number with no more is like a choice
 _MISS_WITHOUT_A_MODEL = 0.3
 _BYTES_A_CANDIDATE = 16_000  # its distances to the front
@@ -81,9 +82,13 @@ class FrontSearch(Algorithm):
         variation = Variation(self.space, self.sigma0, known, self.rng)
         allowed = self._allowed()
         if allowed[OPERATORS.index("sweep")] and (self._sweep is None or self._sweep.is_over):
-            self._sweep = Sweep(variation)
+            self._sweep = Sweep(variation, 1 + (self._sweep.number if self._sweep else 0))
         proposer = Proposer(variation, self._surrogates, self.noisy, self._sweep, self._multistart)
-        self._proposal = proposer.propose(size, self._allocation.shares(allowed))
+        shares = self._allocation.shares(allowed)
+        if self._sweep and not self.noisy and known.told > _SWEEP_AFTER * self.space.dim:
+            shares *= 1 - self._sweep.claim
+            shares[OPERATORS.index("sweep")] += self._sweep.claim
+        self._proposal = proposer.propose(size, shares)
         return self._proposal.points
 
     @one_thread
