@@ -1,4 +1,4 @@
-"""Compare methods with each other and with nevergrad, pycma and SciPy."""
+"""Compare methods with each other and with nevergrad, pycma, SciPy and pymoo."""
 
 import argparse
 import re
@@ -16,10 +16,12 @@ from .common import (
     seconds,
     words,
 )
+from .problem import read_objectives
 
-_PROBLEM = re.compile(r"(?!nevergrad:|pycma:|scipy:)[^(,]+(:\w+|-v\d+)|bbob", re.IGNORECASE)
+_PROBLEM = re.compile(r"(?!nevergrad:|pycma:|scipy:|pymoo:)[^(,]+(:\w+|-v\d+)|bbob", re.IGNORECASE)
+_USUAL, _USUAL_FOR_FRONTS = "auto,cmaes,nevergrad:NGOpt", "auto,pymoo:NSGA2,pymoo:SMSEMOA"
 _PASSED_ON = (
-    *("budget", "seeds", "functions", "sigma", "optimum", "maximize", "noisy", "repeats"),
+    *("budget", "seeds", "functions", "sigma", "optimum", "noisy", "repeats"),
     *("hidden", "workers", "timeout", "out", "progress"),
 )
 
@@ -35,7 +37,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add(
         "--methods",
         nargs="+",
-        default=["auto,cmaes,nevergrad:NGOpt"],
+        default=[],
         help="such as auto,'cmaes(popsize=20)',pycma:lq,scipy:SLSQP,nevergrad:NGOpt; "
         "ratios are to the first",
     )
@@ -53,6 +55,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--sigma", type=float, help="the first step size of every method that has one")
     add("--optimum", type=float, help="the function's best value, if known")
     add("--maximize", action="store_true", default=None, help="more is better")
+    add("--objectives", nargs="+", help="their number, or names such as cost yield:max")
     add("--noisy", action="store_true", default=None, help="skip the test for noise")
     add("--repeats", type=count, help="evaluations that judge a point under noise (default: 10)")
     add("--hidden", type=counts, help="layers of an environment's policy, such as 16,16")
@@ -90,10 +93,15 @@ def run(args: argparse.Namespace) -> Outcome:
 
     if args.problem == "bbob" and len(args.methods) > 1 and _PROBLEM.fullmatch(args.methods[-1]):
         args.problem = args.methods.pop()  # it came last, and --methods takes several words
+    objectives, maximize = None, args.maximize
+    if args.objectives:
+        objectives, maximize = read_objectives(args.objectives, maximize)
     try:
         comparison = compare(
-            ",".join(args.methods),
+            ",".join(args.methods or [_USUAL if objectives in (None, 1) else _USUAL_FOR_FRONTS]),
             _problem(args.problem),
+            objectives=objectives,
+            maximize=maximize,
             dims=args.dims and [dim for group in args.dims for dim in group],
             x0=args.x0 and numbers(" ".join(args.x0), "--x0"),
             bounds=args.bounds and read_bounds(" ".join(args.bounds)),

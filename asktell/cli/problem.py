@@ -75,9 +75,7 @@ def read_options(args: argparse.Namespace, further: Iterable[str] = ()) -> dict[
         sigma = numbers(" ".join(args.sigma), "--sigma")
         options["sigma"] = sigma if len(sigma) > 1 else sigma[0]
     if args.objectives:
-        options["objectives"], options["maximize"] = _read_objectives(
-            args.objectives, args.maximize
-        )
+        options["objectives"], options["maximize"] = read_objectives(args.objectives, args.maximize)
     options = {name: value for name, value in options.items() if value is not None}
     for name, value in args.option:
         if options.setdefault(name, value) != value:
@@ -85,7 +83,7 @@ def read_options(args: argparse.Namespace, further: Iterable[str] = ()) -> dict[
     return options
 
 
-def _read_objectives(typed: list[str], maximize: bool | None) -> tuple[object, object]:
+def read_objectives(typed: list[str], maximize: bool | None) -> tuple[object, object]:
     """The options `objectives` and `maximize`, from 2, from cost yield:max, or from min,max."""
     entries = [entry.strip() for word in typed for entry in word.split(",") if entry.strip()]
     if len(entries) == 1 and " " in entries[0]:

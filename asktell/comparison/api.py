@@ -23,7 +23,16 @@ from .suites import BBOB, Environment, Function, Suite
 from .suites.base import Budget, Seeds
 from .suites.fronts import BBOBFronts, FunctionFronts, front_goal
 
-_PACKAGES = ("asktell", "numpy", "scipy", "nevergrad", "cma", "pymoo", "coco-experiment", "gymnasium")
+_PACKAGES = (
+    "asktell",
+    "numpy",
+    "scipy",
+    "nevergrad",
+    "cma",
+    "pymoo",
+    "coco-experiment",
+    "gymnasium",
+)
 
 
 def compare(
@@ -101,7 +110,14 @@ def compare(
     return comparison
 
 
-def _suite(problem: Any, env: Any, objectives: Objectives, seeds: Seeds, budget: Budget, settings: dict[str, Any]) -> Suite:
+def _suite(
+    problem: Any,
+    env: Any,
+    objectives: Objectives,
+    seeds: Seeds,
+    budget: Budget,
+    settings: dict[str, Any],
+) -> Suite:
     if env is not None and problem is not None:
         raise ValueError("give either problem or env, not both")
     given = {name: value for name, value in settings.items() if value is not None}

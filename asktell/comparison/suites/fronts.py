@@ -1,4 +1,4 @@
-"""The suites with several objectives: BBOB's functions in pairs or more, and the user's function."""
+"""The suites with several objectives: BBOB's functions combined, and the user's function."""
 
 import contextlib
 import dataclasses
