@@ -1,7 +1,7 @@
 """One column of a Jacobian, from differences whose step is found by trial.
 
-A model may be exact, rounded or noisy, and its residuals' digits do not show which. But a second
-difference bounds the error of the first, whether that comes from noise or from curvature.
+A model may be exact or rounded, and its residuals' digits do not show which. But a second
+difference bounds the error of the first, whether that comes from rounding or from curvature.
 """
 
 import math
@@ -14,8 +14,11 @@ _FINEST = 1e-9  # relative error that doubles can vouch for
 _GOOD_ENOUGH = 1e-7
 _VAGUE = 0.1  # a relative error at which the step is wrong by decades
 _RUNG, _LEAP, _LEAP_IN_THE_DARK = 8.0, 64.0, 1000.0  # from one step to the next
+_RETREAT = 3.0  # from points that fail, or lie outside the space
 _WORTH_GOING_ON = 2.0  # a ratio of errors
-_CLEARLY_CURVED = 5.0  # a second difference beside the residuals, which hold the noise
+_CLEARLY_CURVED = 5.0  # a second difference beside the residuals, which hold the rounding
+_TRUNCATION = 0.3  # the third derivative's error, over the square of the second's share
+_AVERAGING = 6.0  # of noise over that error at the best step, as only noise averages out
 
 # For the centre and two more points: their offsets in steps, and their weights in the first and
 # the second difference.
@@ -49,9 +52,13 @@ class Column(Savable):
         return len(self.slopes) > 0
 
     @property
-    def rise(self) -> float:
-        """By how much `step` changes the residuals."""
-        return float(np.linalg.norm(self.slopes)) * self.step
+    def norm(self) -> float:
+        return float(np.linalg.norm(self.slopes))
+
+    @property
+    def absolute_error(self) -> float:
+        """Any number will do for a column of zeros."""
+        return self.error * self.norm if self.norm else 1 / self.step
 
     @property
     def _stencil(self) -> np.ndarray:
@@ -66,46 +73,70 @@ class Column(Savable):
         if not self._side and not is_bad.all():
             self._side = 1 if is_bad[1] else -1
         else:
-            self._side, self._next_step = 0, self._next_step / 3
+            self._side, self._next_step = 0, self._next_step / _RETREAT
 
-    def take(self, changes: np.ndarray, other_changes: np.ndarray, misfit: float) -> None:
-        """From the centre, where the residuals' norm is `misfit`, to each of the `offsets`."""
-        _, first, second = self._stencil
-        step, signed_step = self._next_step, self.offsets()[0]
-        slopes, bend = (
-            first[1:] @ changes / signed_step,
-            float(np.linalg.norm(second[1:] @ changes)),
-        )
-        rise = float(np.linalg.norm(slopes)) * step
-        noise_share = np.linalg.norm(first) / np.linalg.norm(second)
-        error = max(noise_share * bend / rise, _FINEST) if rise else math.inf
-        before = self.error
+    def _slopes_from(self, changes: np.ndarray) -> np.ndarray:
+        return self._stencil[1, 1:] @ changes / self.offsets()[0]
+
+    def _bend(self, changes: np.ndarray) -> float:
+        return float(np.linalg.norm(self._stencil[2, 1:] @ changes))
+
+    def take(self, changes: np.ndarray, other_changes: np.ndarray, scatter: float) -> None:
+        """From the centre to each of the `offsets`. An evaluation is off by at most `scatter`."""
+        slopes, bend, before = self._slopes_from(changes), self._bend(changes), self.error
+        rise = float(np.linalg.norm(slopes)) * self._next_step
+        first, second = np.linalg.norm(self._stencil[1:], axis=1)
+        error = max(first / second * bend / rise, _FINEST) if rise else math.inf
         if before < math.inf and rise:
             error = self._compare(slopes, error, bend / rise)
         if error <= self.error:
-            self.slopes, self.error, self.step = slopes, error, step
-            self.other_slopes = first[1:] @ other_changes / signed_step
-        if not self._heading:
-            self._heading = -1 if bend > _CLEARLY_CURVED * misfit else 1
-        self._plan(has_gained=error * _WORTH_GOING_ON <= before or error < before > _VAGUE)
+            self.slopes, self.other_slopes = slopes, self._slopes_from(other_changes)
+            self.error, self.step = error, self._next_step
+        self._heading = self._heading or (-1 if bend > _CLEARLY_CURVED * scatter else 1)
+        self._plan(has_gained=error * (1 if before > _VAGUE else _WORTH_GOING_ON) < before)
 
     def _compare(self, slopes: np.ndarray, error: float, bending: float) -> float:
         """Two steps that agree vouch for each other. Returns the error of the new `slopes`."""
-        gap = max(
-            float(np.linalg.norm(slopes - self.slopes) / np.linalg.norm(self.slopes)), _FINEST
-        )
+        gap = max(float(np.linalg.norm(slopes - self.slopes)) / self.norm, _FINEST)
         if gap > _VAGUE:
             return error
         self.error, error = min(self.error, gap), min(error, gap)
-        if self._next_step > self.step:  # less of the noise, and more of the third derivative
-            error = min(error, self.error * self.step / self._next_step + bending**2 / 2)
+        if self._next_step > self.step:  # less of the rounding, and more of the third derivative
+            error = min(error, self.error * self.step / self._next_step + _TRUNCATION * bending**2)
         return max(error, _FINEST)
 
     def _plan(self, has_gained: bool) -> None:
+        """Go on while that pays, and then try the other way once."""
         is_blind = self.error == math.inf
-        if not (has_gained or is_blind) or (self._heading > 0 and self._next_step >= self._longest):
+        is_at_the_end = self._heading > 0 and self._next_step >= self._longest
+        if is_at_the_end or not (has_gained or is_blind):
             self.is_settled = self._has_turned or is_blind or (has_gained and self.error < _VAGUE)
             self._heading, self._has_turned = -self._heading, True
         self.is_settled |= self.error < _GOOD_ENOUGH
         factor = _LEAP_IN_THE_DARK if is_blind else _LEAP if self.error > _VAGUE else _RUNG
         self._next_step = min(self.step * factor**self._heading, self._longest)
+
+
+class NoisyColumn(Column):
+    """The size of the noise is known, so the best step can be computed, and then repeated."""
+
+    _repeats = 0
+
+    def take(self, changes: np.ndarray, other_changes: np.ndarray, scatter: float) -> None:
+        slopes, step = self._slopes_from(changes), self._next_step
+        first, second = scatter * np.linalg.norm(self._stencil[1:], axis=1)
+        rise = float(np.linalg.norm(slopes)) * step + 1e-300
+        curving = math.sqrt(max(self._bend(changes) ** 2 - 2 * second**2, 0))
+        truncation, noise = _TRUNCATION * min(curving / rise, 1e3) ** 2, first / rise
+        is_repeat = self.is_measured and step == self.step
+        repeats = self._repeats + 1 if is_repeat else 1
+        error = max(math.hypot(noise / repeats**0.5, truncation), _FINEST)
+        if is_repeat:
+            slopes = self.slopes + (slopes - self.slopes) / repeats
+        if is_repeat or error <= self.error:
+            self.slopes, self.other_slopes = slopes, self._slopes_from(other_changes)
+            self.error, self.step, self._repeats = error, step, repeats
+        factor = np.clip((noise / (_AVERAGING * truncation + 1e-300)) ** (1 / 3), 1 / _LEAP, _RUNG)
+        best_step = min(step * float(factor), self._longest)
+        is_settled = is_repeat or 1 / _WORTH_GOING_ON < best_step / self.step < _WORTH_GOING_ON
+        self._next_step = self.step if is_settled else best_step

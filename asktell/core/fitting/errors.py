@@ -4,6 +4,8 @@ import numpy as np
 
 from asktell.storage import Record, Savable
 
+_NEGLIGIBLE = 0.01  # of the steps
+
 
 class FitErrors(Savable):
     """All in the user's variables.
@@ -14,7 +16,7 @@ class FitErrors(Savable):
         undetermined: Which variables can change without a change of the residuals.
         metric: Turns a move from `row` into standard errors along independent directions.
         reach: The length of such a move within which the covariance still holds.
-        steps: Moves that are as small as those of the differences hold too.
+        steps: Of the differences. A variable without a finite error may move about as far.
     """
 
     def __init__(
@@ -36,11 +38,10 @@ class FitErrors(Savable):
     def hold_at(self, row: np.ndarray, share: float = 1.0) -> bool:
         """Whether `row` is within that `share` of their reach."""
         move = row - self.row
-        if (np.abs(move) <= self.steps).all():
-            return True
         # The metric is blind to these, along which the other errors may well change.
-        unmeasured = (np.abs(move) > self.steps) & ~np.isfinite(self.deviations)
-        is_near = np.linalg.norm(self.metric @ move) <= share * self.reach
+        unmeasured = (np.abs(move) > 3 * self.steps) & ~np.isfinite(self.deviations)
+        is_negligible = (np.abs(move) <= _NEGLIGIBLE * self.steps).all()
+        is_near = is_negligible or np.linalg.norm(self.metric @ move) <= share * self.reach
         return bool(is_near and not unmeasured.any())
 
     def to_record(self) -> Record:

@@ -5,8 +5,9 @@ from scipy.linalg import null_space
 
 from asktell.spaces.polytope import nonnegative_least_squares
 
-RESOLVED, _FAIRLY_PRECISE, PRECISE = 6.0, 30.0, 100.0  # a singular value over the Jacobian's error
+RESOLVED = 6.0  # a singular value over the Jacobian's error
 _INVOLVED = 2.0  # times the share that error alone would give a variable in a flat direction
+_NOTABLE_SHARE = 0.3  # of a direction, beside an even one
 _DEPENDENT = 1e-10
 
 
@@ -26,25 +27,24 @@ class Linearized:
         free = null_space(unit_rows(held / errors), _DEPENDENT) if len(held) else np.eye(count)
         triangle = np.linalg.qr(np.column_stack([jacobian / errors, residuals]), mode="r")
         triangle = np.pad(triangle, ((0, count + 1 - len(triangle)), (0, 0)))
-        left, self.clarities, right = np.linalg.svd(triangle[:, :-1] @ free, full_matrices=False)
+        left, self._clarities, right = np.linalg.svd(triangle[:, :-1] @ free, full_matrices=False)
         self._axes = free @ right.T
-        is_resolved = self.clarities >= RESOLVED
+        is_resolved = self._clarities >= RESOLVED
         directions = self._axes / errors[:, None]
         self.rank = int(is_resolved.sum())
         # Its columns are moves that change the residuals by orthogonal vectors of length one.
-        self.root = directions[:, is_resolved] / self.clarities[is_resolved]
+        self.root = directions[:, is_resolved] / self._clarities[is_resolved]
         self._flat = directions[:, ~is_resolved]
         self._along_root = left[:, is_resolved].T @ triangle[:, -1]
 
-    @property
-    def is_fairly_precise(self) -> bool:
-        """Enough to go by, if no better differences can be afforded."""
-        return bool((self.clarities >= _FAIRLY_PRECISE).all())
+    def blurring(self, clarity: float = RESOLVED) -> np.ndarray:
+        """Which columns' errors keep some direction below `clarity`."""
+        shares = np.linalg.norm(self._axes[:, self._clarities < clarity], axis=1)
+        return shares > _NOTABLE_SHARE / len(shares) ** 0.5
 
-    def blurred_columns(self) -> np.ndarray:
-        """Which columns' errors keep some direction from being `PRECISE`."""
-        shares = np.linalg.norm(self._axes[:, self.clarities < PRECISE], axis=1)
-        return shares > 0.3 / len(shares) ** 0.5
+    def step(self) -> np.ndarray:
+        """Gauss-Newton's."""
+        return -self.root @ self._along_root
 
     def gain(self, walls: np.ndarray) -> float:
         """What a Gauss-Newton step with `walls @ step <= 0` would take off the sum of squares."""

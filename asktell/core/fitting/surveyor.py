@@ -16,15 +16,19 @@ from asktell.spaces.space import Space
 from asktell.storage import Record, Savable
 
 from .errors import FitErrors
+from .inference import continuous
 from .robust import RobustLoss
-from .survey import UNFINISHED, Survey, continuous
+from .survey import Survey
 
 MOST_VARIABLES, _LARGEST_JACOBIAN = 1000, 10**8
 _ROUNDS_IN_RESERVE, _LARGEST_RESERVE = 3, 0.2  # at the end of a budget, and as a share of it
 _NOTABLE = 0.1  # of a residual's mean square: a gain that shows the search to be under way
 _ROUTINE_AFTER = 10  # rounds' worth of evaluations without such a gain
 _WORTH_A_NEW_SURVEY = 0.05  # of the errors' reach
+_MOST_STEPS = 3  # of Gauss-Newton, from near the minimum to where it is surveyed again
 _NOISY_SEARCH_NEEDS = 4  # rounds' worth
+
+_MOVED_ON = "the search moved on after the Jacobian was measured"
 
 
 class Surveyor(Savable):
@@ -39,7 +43,7 @@ class Surveyor(Savable):
         self._errors: FitErrors | None = None
         self._obstacle = "the run ended before the Jacobian was measured"
         self._surveyed: Array = None  # the recommendation when the last survey ended
-        self._surveyed_at = self._moved_at = 0
+        self._surveyed_at = self._moved_at = self._steps_taken = 0
         self._level = (np.inf, np.inf)  # the violation and the loss after the last notable gain
         self.is_out = False
 
@@ -60,7 +64,7 @@ class Surveyor(Savable):
         return size > MOST_VARIABLES or size * residuals > _LARGEST_JACOBIAN
 
     def _is_needed(self, now: Verdict, left: float) -> bool:
-        if left < self._round or now.violation or not (now.loss < np.inf and self._is_possible()):
+        if left < self._round + self._verifier.noisy or now.violation or not (now.loss < np.inf and self._is_possible()):
             return False
         row, errors = arrays.to_numpy(now.row), self._errors
         share = _WORTH_A_NEW_SURVEY if now.error is None else 1.0
@@ -70,7 +74,13 @@ class Surveyor(Savable):
     def _now(self, algorithm: Algorithm) -> Verdict:
         return self._verifier.verdict(algorithm, None)
 
+    def _spare(self, left: float) -> float:
+        """Under noise, the value at the recommendation has yet to be measured."""
+        is_owed = self._verifier.noisy and not self._verifier.settled and left < np.inf
+        return left - report_size(self._tally.evaluations + left) if is_owed else left
+
     def holds_up_the_end(self, algorithm: Algorithm, left: float) -> bool:
+        left = self._spare(left)
         goes_on = self._survey is not None and self._survey.cost <= left
         return self.is_out or goes_on or self._is_needed(self._now(algorithm), left)
 
@@ -95,9 +105,9 @@ class Surveyor(Savable):
             is_time = verifier.has_settled(algorithm) or left <= 2 * self._round
         else:
             is_time = next_size is not None and self._is_timely(left - next_size)
+        left = self._spare(left)
         if is_time and not self._survey and self._is_needed(now := self._now(algorithm), left):
-            sigma = algorithm.sigma0
-            self._survey = Survey(self._space, self._robust, now.row, sigma, verifier.noisy)
+            self._survey, self._steps_taken = self._survey_at(now.row, algorithm), 0
         if self._survey is None or self._survey.cost > left:
             self._survey = None
             return None
@@ -108,10 +118,17 @@ class Surveyor(Savable):
         survey, self.is_out = self._survey, False
         assert survey is not None
         survey.take(check)
-        self._errors, self._obstacle = survey.errors or self._errors, survey.obstacle
+        self._errors = survey.errors or self._errors
+        self._obstacle = _MOVED_ON if survey.errors else survey.obstacle
         self._surveyed_at = self._tally.evaluations
-        if not survey.cost:
+        if survey.better_row is not None and self._steps_taken < _MOST_STEPS:
+            self._survey = self._survey_at(survey.better_row, algorithm)
+            self._steps_taken += 1
+        elif not survey.cost:
             self._survey, self._surveyed = None, arrays.to_numpy(self._now(algorithm).row)
+
+    def _survey_at(self, row: Array, algorithm: Algorithm) -> Survey:
+        return Survey(self._space, self._robust, row, algorithm.sigma0, self._verifier.noisy)
 
     # What to show.
 
@@ -144,7 +161,7 @@ class Surveyor(Savable):
             )
         if self._round == 1:
             return "no variable is continuous"
-        return self._obstacle if self._errors is None else UNFINISHED
+        return self._obstacle
 
     def to_record(self) -> Record:
         return {"fit_errors": self._errors and self._errors.to_record()}

@@ -8,6 +8,7 @@ import math
 
 import numpy as np
 
+from asktell.core.algorithm import Algorithm, Setup
 from asktell.core.generation import Generation
 from asktell.methods.trust.squares_search import NOISE_TEST_AFTER, SquaresSearch
 
@@ -18,9 +19,12 @@ from .stages import Stage, TrustStage
 _FEWEST_FOR_A_PATTERN = 8  # residuals beyond the variables
 _CHANCE, _FAINT_PATTERN = 2.0, 0.1  # of a correlation: in deviations, and in itself
 _SAME_LOSS, _SAME_POINT = 1e-3, 0.05  # beside the loss, and beside each coordinate's size
+_LUCK = 4.0  # deviations of noise
+_SHARE_FOR_AVERAGING = 0.5  # of the budget
 _HOPELESS_PACE = 0.1  # the recent gain of a restart, beside what it lags
 _PATIENCE = 3  # steps a variable over which that gain is taken
 _RETURNS_WITH_A_PATTERN, _MOST_FRUITLESS = 2, 6
+_SHIFTED_EVERY = 3  # so many restarts, which lets a variable change its sign
 _DECADES = 0.5  # the deviation of a restart's factors, which grows with each that is fruitless
 
 
@@ -41,33 +45,45 @@ class FitStage(TrustStage):
     has_returned = False
     _has_struggled = True  # differences of the sum would not do better
 
+    def tolerance(self, loss: float) -> float:
+        """Within which two losses are the same."""
+        return _SAME_LOSS * loss + min(_LUCK * self.algorithm.noise, loss / 2)
+
     def _give_up(self, generation: Generation, findings: Findings) -> str | None:
-        reason, search, losses = (
-            super()._give_up(generation, findings),
-            self.algorithm,
-            self._losses,
-        )
-        if reason or search.noisy or not losses or self._polishes:
+        reason, search = super()._give_up(generation, findings), self.algorithm
+        if search.noisy:
             return reason
-        best, loss = findings.incumbent.loss, losses[-1]
-        if findings.incumbent.rank[0] or best < (1 - _SAME_LOSS) * self.rank_before[1]:
-            return None
-        sizes = np.maximum(np.abs(findings.centre), search.sigma0)
-        is_there = (np.abs(search.mean - findings.centre) <= _SAME_POINT * sizes).all()
-        if is_there and self.rank_before[1] <= loss <= (1 + _SAME_LOSS) * best:
-            self.has_returned = True
-            return "it returns to the best point"
-        window = _PATIENCE * (search.space.dim + 2)
-        is_slow = len(losses) > 2 * window and losses[-window] - loss < _HOPELESS_PACE * (
-            loss - best
-        )
+        if _must_average(findings):
+            return "the rest of the budget is needed against noise"
+        if reason or not self._losses or self._polishes or self.rank_before[0]:
+            return reason
         is_feasible = search.outputs is not None and (search.outputs[1:] <= 0).all()
-        return "it is far behind" if is_slow and is_feasible else None
+        return self._compare_with(self.rank_before[1], findings) if is_feasible else None
+
+    def _compare_with(self, best: float, findings: Findings) -> str | None:
+        """An equal optimum, such as one with two terms swapped, must not displace the first."""
+        search, losses, tolerance = self.algorithm, self._losses, self.tolerance(best)
+        lag = losses[-1] - best
+        if abs(lag) <= tolerance:
+            sizes = np.maximum(np.abs(findings.centre), search.sigma0)
+            self.has_returned = (np.abs(search.mean - findings.centre) <= _SAME_POINT * sizes).all()
+            if self.has_returned or (lag > 0 and search.outlook < math.inf):
+                return "it has drawn level with the best point"
+        window = _PATIENCE * (search.space.dim + 2)
+        is_slow = len(losses) > 2 * window and losses[-window] - losses[-1] < _HOPELESS_PACE * lag
+        return "it is far behind" if is_slow else None
+
+
+def _must_average(findings: Findings) -> bool:
+    return findings.noisy and findings.remaining < _SHARE_FOR_AVERAGING * findings.budget
 
 
 class FitSchedule(Schedule):
+    """While it is `_exploring` basins, it takes noise for rounding: they differ by far more."""
+
     _search_kind, _trust_stage_kind = SquaresSearch, FitStage
     _trust_beats_descent_up_to = math.inf
+    _exploring = True
     _returns = _fruitless_fits = 0
     _is_exact = _is_patterned = False  # the best fit's residuals
 
@@ -76,17 +92,23 @@ class FitSchedule(Schedule):
         return max(super().first_noise_test, NOISE_TEST_AFTER * self.began_with_trust)
 
     def see(self, generation: Generation) -> None:
-        best = generation.best()[0]
-        if (
-            generation.vectors is not None
-            and generation.losses[best] == self._findings.incumbent.loss
-        ):
-            self._is_patterned = has_pattern(generation.vectors[best], self._space.dim)
+        best, vectors = generation.best()[0], generation.vectors
+        if vectors is not None and generation.losses[best] == self._findings.incumbent.loss:
+            self._is_patterned = has_pattern(vectors[best], self._space.dim)
+
+    def under_noise(self, running: Stage | None) -> Stage:
+        if self._exploring and isinstance(running, FitStage):
+            return running
+        if not self._local_runs and self._trust_suits():
+            return self._trust("it is the quickest way to the nearest optimum", self._findings.centre)
+        self._exploring = False
+        return super().under_noise(None)
 
     def _account_for(self, done: Stage) -> None:
         super()._account_for(done)
         violation, loss = self._findings.incumbent.rank
-        if (violation, loss / (1 - _SAME_LOSS)) < done.rank_before:
+        margin = done.tolerance(loss) if isinstance(done, FitStage) else _SAME_LOSS * loss
+        if (violation, loss + margin) < done.rank_before:
             self._returns = self._fruitless_fits = 0
         elif isinstance(done, FitStage):
             self._returns += done.has_returned
@@ -96,13 +118,34 @@ class FitSchedule(Schedule):
 
     def _choose(self, done: Stage) -> Stage:
         findings = self._findings
-        if findings.noisy or not (isinstance(done, FitStage) and self._uses("multistart")):
+        if not isinstance(done, FitStage) or done.algorithm.noisy:
             return super()._choose(done)
-        if (reason := self._why_sure()) and findings.budget == math.inf:
-            self.ending = f"converged: {reason}"
-        elif not reason and self._fruitless_fits < _MOST_FRUITLESS and self._trust_suits():
+        reason = self._why_sure()
+        can_restart = self._uses("multistart") and self._trust_suits() and not _must_average(findings)
+        self._exploring = can_restart and not reason and self._fruitless_fits < _MOST_FRUITLESS
+        if self._exploring:
             return self._trust(f"another basin may be better ({done.ending})", self._fit_start())
+        if findings.noisy:
+            return self.under_noise(None)
+        if reason and findings.budget == math.inf:
+            self.ending = f"converged: {reason}"
+            return self._take_over_if_asked(done)
         return super()._choose(done)
+
+    def _take_over_if_asked(self, done: Stage) -> Stage:
+        """The run is over, so the notes must not speak of the stage that would come next."""
+        count = len(self._notes)
+        stage = super()._choose(done)
+        del self._notes[count:]
+        return stage
+
+    def _go_on_under_noise(self, done: Stage) -> Stage:
+        """A model of the residuals averages better than CMA-ES does."""
+        if not isinstance(done, FitStage):
+            return super()._go_on_under_noise(done)
+        if self._findings.budget == math.inf:
+            self.ending = "converged: noise hides any further gain"
+        return done.again()
 
     def _after_trust(self, done: TrustStage) -> Stage | None:
         return None
@@ -121,7 +164,18 @@ class FitSchedule(Schedule):
     def _fit_start(self) -> np.ndarray:
         """A parameter without bounds is more often off by a factor than by a difference."""
         space, start = self._space, self._fresh_start()
+        if self._fruitless_fits % _SHIFTED_EVERY == _SHIFTED_EVERY - 1:
+            return start
         decades = _DECADES * (1 + self._fruitless_fits) ** 0.5
         scaled = space.start * 10 ** (decades * self._rng.standard_normal(space.dim))
-        is_scaled = ~space.boxed & (space.start != 0) & (self._fruitless_fits % 3 != 2)
-        return space.fold(np.where(is_scaled, scaled, start))
+        return space.fold(np.where(~space.boxed & (space.start != 0), scaled, start))
+
+    def _setup(self, sigma: np.ndarray, mean: np.ndarray | None = None) -> Setup:
+        setup = super()._setup(sigma, mean)
+        is_exploring = self._exploring and self._trust_suits()
+        return setup._replace(noisy=False) if is_exploring else setup
+
+    def _hand_points_to(self, algorithm: Algorithm) -> None:
+        """They would lead a restart back."""
+        if not (self._exploring and self._local_runs > 1):
+            super()._hand_points_to(algorithm)

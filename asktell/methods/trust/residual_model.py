@@ -64,7 +64,10 @@ class SumOfSquares(Polynomials):
 
 
 class SquaresModel(Model):
-    """What it inherits models the constraints, and the part of the loss that the sketch misses."""
+    """What it inherits models the constraints, and the part of the loss that the sketch misses.
+
+    `scatter` is the norm by which noise and rounding move the residuals.
+    """
 
     def __init__(
         self,
@@ -86,13 +89,13 @@ class SquaresModel(Model):
         residuals = self._residuals.mean
         self.jacobian = residuals.slopes  # up to a rotation of the residuals
         self._size = float(np.linalg.norm(residuals.values))
-        self._scatter = self._residuals.noise(np.ones(rotated.shape[1]))
+        self.scatter = self._residuals.noise(np.ones(rotated.shape[1]))
         self._count = samples.residual_count
-        self.mean = SumOfSquares(self.mean, residuals, self._scatter**2 * samples.counts[rows[0]])
+        self.mean = SumOfSquares(self.mean, residuals, self.scatter**2 * samples.counts[rows[0]])
 
     def noise(self, factors: np.ndarray) -> float:
         """Of a sum of squares whose terms have equal, independent errors."""
-        of_squares = self._scatter * (4 * self._size**2 + 2 * self._scatter**2) ** 0.5
+        of_squares = self.scatter * (4 * self._size**2 + 2 * self.scatter**2) ** 0.5
         return float(np.hypot(super().noise(factors), of_squares / self._count**0.5))
 
     def slope_covariance(self, factors: np.ndarray) -> np.ndarray:

@@ -13,11 +13,13 @@ from .search import PendingSteps, TrustSearch
 from .squares_design import SquaresDesign
 
 _LINEAR, _LEAP = 0.01, 3.0  # a step whose gain was predicted to this share earns more room
+_GREW = 1.9  # so a good step was held back
 _NEGLIGIBLE_GAIN, _NEGLIGIBLE_DOUBT = 1e-11, 1e-7  # beside the loss
 _STEPS_AT_REST = 2
 _WITHIN_NOISE = 3.0  # deviations
 _OUT_OF_THE_NOISE = 1.7  # further growth of a region over which the loss changes too little
-_VANISHED, _EXACT = 1e-13, 1e-8  # residuals, beside their change from 0 to the parameters
+# The residuals' norm, beside what the variables contribute to them.
+_VANISHED, _EXACT, _EXACT_IF_ROUNDED = 1e-13, 1e-10, 1e-4
 NOISE_TEST_AFTER = 100  # the models of many residuals find noise by themselves
 
 
@@ -37,6 +39,7 @@ class SquaresSearch(TrustSearch):
     def move_to(self, mean: np.ndarray) -> None:
         super().move_to(mean)
         self._steps_at_rest, self._relative_misfit = 0, np.inf
+        self.fits_exactly = False  # the residuals are as good as zero, so no point can be better
 
     def take_in(self, generation: Generation) -> None:
         if generation.vectors is not None or generation.all_failed:
@@ -47,16 +50,22 @@ class SquaresSearch(TrustSearch):
         super().resume(summary._replace(known=None))
 
     @property
-    def fits_exactly(self) -> bool:
-        """Whether the residuals are as good as zero, so that no other optimum can be better."""
-        return self._relative_misfit < _EXACT
+    def noise(self) -> float:
+        """The deviation of the loss at the centre, from noise or rounding."""
+        return self._noise
+
+    def _should_repeat_centre(self, spare: int) -> bool:
+        return False
 
     def _fit(self, rows: np.ndarray, suspects_noise: bool) -> Model:
         known = self._samples, rows, self._region, (self._variances, self._shared_variances)
         model = SquaresModel(*known, noisy=self.noisy, suspects_noise=suspects_noise)
         sizes = np.maximum(np.abs(self.mean), self.sigma0)
         span = np.linalg.norm(self._region.by_coordinate(model.jacobian) * sizes)
-        self._relative_misfit = self._samples.outputs[rows[0], 0] ** 0.5 / (span + 1e-150)
+        misfit = self._samples.outputs[rows[0], 0] ** 0.5
+        self._relative_misfit = misfit / (span + 1e-150)
+        is_scatter = misfit < _WITHIN_NOISE * model.scatter
+        self.fits_exactly = self._relative_misfit < (_EXACT_IF_ROUNDED if is_scatter else _EXACT)
         return model
 
     def _assess(self, planner: Planner, step: Trial, doubt: float) -> bool:
@@ -74,7 +83,7 @@ class SquaresSearch(TrustSearch):
     def _resize(self, steps: PendingSteps, outputs: np.ndarray) -> None:
         radius = self._region.radius
         super()._resize(steps, outputs)
-        if self._region.radius > 1.9 * radius:  # the region held a good step back
+        if self._region.radius > _GREW * radius:
             gain = self._merit.gains(steps.before, outputs[:1])[0]
             if abs(gain - steps.promises[0]) < _LINEAR * steps.promises[0]:
                 self._region.scale(_LEAP)
