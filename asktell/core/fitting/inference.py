@@ -137,7 +137,9 @@ class Inference:
         lengths[lengths == 0] = math.inf
         metric = np.linalg.pinv(root / lengths[:, None]) / lengths
         steps = np.abs(self._variables) @ self._steps
-        return FitErrors(self._row, covariance, undetermined, metric, (reach * variance) ** 0.5, steps)
+        return FitErrors(
+            self._row, covariance, undetermined, metric, (reach * variance) ** 0.5, steps
+        )
 
 
 def _equalities(normals: np.ndarray) -> np.ndarray:

@@ -14,7 +14,7 @@ from .inference import Inference, as_floats, continuous
 from .robust import RobustLoss
 
 _FIRST_STEP, _FIRST_STEP_UNDER_NOISE = 1e-3, 0.05  # beside the coordinate's size
-_LONGEST_STEP = 0.3  # beside its size or its first spread
+_LONGEST_STEP, _SHARE_OF_THE_RANGE = 0.9, 0.3  # the first is beside its size or its first spread
 _MOST_ROUNDS = 8
 _MOST_RETREATS = 30  # of a step that does not fit in the space
 _LARGEST_LOSS = 1e120  # beyond it, products overflow
@@ -41,7 +41,7 @@ class Survey(Savable):
         widths = as_floats(space.high) - as_floats(space.low)
         share, kind = (_FIRST_STEP_UNDER_NOISE, NoisyColumn) if noisy else (_FIRST_STEP, Column)
         firsts = share * np.where(sizes > 0, sizes, sigma)
-        longest = _LONGEST_STEP * np.minimum(np.maximum(sizes, sigma), widths)
+        longest = np.minimum(_LONGEST_STEP * np.maximum(sizes, sigma), _SHARE_OF_THE_RANGE * widths)
         self._columns = [kind(i, firsts[i], longest[i]) for i in continuous(space).tolist()]
         self._wanted = list(range(len(self._columns)))
         self._residuals = np.empty(0)  # at the centre

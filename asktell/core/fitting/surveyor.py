@@ -64,7 +64,11 @@ class Surveyor(Savable):
         return size > MOST_VARIABLES or size * residuals > _LARGEST_JACOBIAN
 
     def _is_needed(self, now: Verdict, left: float) -> bool:
-        if left < self._round + self._verifier.noisy or now.violation or not (now.loss < np.inf and self._is_possible()):
+        if (
+            left < self._round + self._verifier.noisy
+            or now.violation
+            or not (now.loss < np.inf and self._is_possible())
+        ):
             return False
         row, errors = arrays.to_numpy(now.row), self._errors
         share = _WORTH_A_NEW_SURVEY if now.error is None else 1.0

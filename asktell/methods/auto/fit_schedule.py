@@ -100,7 +100,9 @@ class FitSchedule(Schedule):
         if self._exploring and isinstance(running, FitStage):
             return running
         if not self._local_runs and self._trust_suits():
-            return self._trust("it is the quickest way to the nearest optimum", self._findings.centre)
+            return self._trust(
+                "it is the quickest way to the nearest optimum", self._findings.centre
+            )
         self._exploring = False
         return super().under_noise(None)
 
@@ -121,7 +123,9 @@ class FitSchedule(Schedule):
         if not isinstance(done, FitStage) or done.algorithm.noisy:
             return super()._choose(done)
         reason = self._why_sure()
-        can_restart = self._uses("multistart") and self._trust_suits() and not _must_average(findings)
+        can_restart = (
+            self._uses("multistart") and self._trust_suits() and not _must_average(findings)
+        )
         self._exploring = can_restart and not reason and self._fruitless_fits < _MOST_FRUITLESS
         if self._exploring:
             return self._trust(f"another basin may be better ({done.ending})", self._fit_start())
