@@ -399,7 +399,10 @@ class Optimizer(Recordable):
 
     def __open_next(self) -> Entry:
         books, algorithm = self.__books, self.__algorithm
-        if self.__converged and not books.verifier.ending:
+        if self.__converged and not (books.verifier.ending or self.__restarts.left):
+            # What looked like convergence was noise.
+            self.__restart_at(self._space.encode(books.tally.best.row[None])[0])
+        elif self.__converged and not books.verifier.ending:
             growth, narrowing = self.__restarts.next_run(self.evaluations, self._rng)
             books.note(f"restart after: {self.__converged}")
             mean = fresh_start(self._space, self._space.start, self._sigma0, self._rng)
