@@ -3,7 +3,6 @@
 import math
 import threading
 from collections.abc import Sequence
-from itertools import compress
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -166,7 +165,7 @@ class _Search:
             sign = -1 if options["maximize"][0] else 1
             losses = sign * np.array([trial.values[0] for trial in earlier])
             constraints = np.array([self._constraints(trial) for trial in earlier])
-            feasible = list(compress(earlier, (constraints <= 0).all(axis=1)))
+            feasible = [trial for trial, row in zip(earlier, constraints) if row.max() <= 0]
             best = [earlier[best_of(losses, constraints)[0]]]
             earlier = feasible if feasible and options["objectives"] > 1 else best
         warm_start = [(self._point(t), _as_value(t.values, t.state)) for t in earlier]

@@ -231,3 +231,48 @@ def test_a_pipe_between_processes_in_an_ascii_locale(run):
     command("tell lab.db -", input=sheet.rstrip() + b"2")
     assert told(["µ"]) == [(0, rows_of(sheet.decode())[0]["µ"], 2)]
     assert command("show lab.db").startswith(b"value        2")
+
+
+def test_a_sheet_has_a_column_for_each_objective(run):
+    run("new lab.db --space a=0:1 cost=0:1 --objectives cost yield:max --constraint 'cost<=5'")
+    rows = rows_of(run("ask lab.db -n 6"))
+    assert list(rows[0]) == ["id", "a", "x_cost", "cost", "yield"]
+    for row, cells in zip(rows, [(1, 2), (2, 1), (9, 9), (3, "failed"), (4, "pending"), (4, "")]):
+        row["cost"], row["yield"] = cells
+    assert "line 7, yield: the cell is empty" in run("tell lab.db done.csv", sheet_of(rows), True)
+    assert run("tell lab.db done.csv --json", sheet_of(rows[:5]))["pending"] == [4, 5]
+    assert "expected 2 values" in run("tell lab.db 4 1.5", fails=True)
+    run("tell lab.db 4 -3 -0.5")
+    run("tell lab.db 5 yield=7 cost=4")
+    run("tell lab.db new failed a=0 x_cost=0")
+    front = [point["values"] for point in run("show lab.db --json")["front"]]
+    assert front == [[-3, -0.5], [1, 2], [4, 7]]
+    assert "cost=1, yield=2 at a=" in run("show lab.db")
+    assert run("tell lab.db done.csv --json", run("show lab.db --csv"))["told"] == 0
+
+
+def test_a_study_of_a_fit_learns_how_many_residuals_there_are(run):
+    run("new lab.db --space mean=-10:10 --residuals --budget 30 --seed 0")
+    (row,) = rows_of(run("ask lab.db"))
+    assert list(row) == ["id", "mean", "residual0"]
+    run("tell lab.db 0 -1 -2 -6")
+    while not run("show lab.db --json")["stop_reason"]:
+        rows = rows_of(run("ask lab.db -n 3"))
+        for row in rows:
+            assert row["residual2"] == ""
+            row |= {f"residual{i}": float(row["mean"]) - y for i, y in enumerate([1, 2, 6])}
+        run("tell lab.db done.csv", sheet_of(rows))
+    assert run("show lab.db --json")["x_error"]["mean"] == pytest.approx((7 / 3) ** 0.5)
+    assert "mean=3 +/- 1.5" in run("show lab.db")
+    assert run("tell lab.db done.csv --json", run("show lab.db --csv"))["told"] == 0
+    assert "no column residual1" in run("tell lab.db done.csv", "id,residual0\n0,1\n", True)
+
+
+def test_named_constraints_outlive_a_call_of_minimize(run):
+    run("new lab.db --space a=0:1 --constraint 'stress<=250' --method random --seed 0")
+    run("ask lab.db")
+    run("tell lab.db 0 1 stress=200")
+    options = {"method": "random", "seed": 0, "budget": 5, "checkpoint": "lab.db"}
+    asktell.minimize(lambda x: 1, {"a": Float(0, 1)}, constraints=lambda x: -50, **options)
+    assert run("show lab.db --json")["constraints"] == {"stress": 200}
+    assert list(map(str, Study("lab.db", limits=["stress<=250"]).limits)) == ["stress <= 250"]

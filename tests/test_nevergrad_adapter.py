@@ -154,3 +154,28 @@ def test_a_point_told_in_mid_run_is_used_and_a_lost_one_stops_nothing():
 def test_a_checkpoint_is_refused(tmp_path):
     with pytest.raises(TypeError, match="cannot be saved"):
         asktell.minimize(sphere, [0], method=Nevergrad, budget=9, checkpoint=tmp_path / "run.db")
+
+
+def two_spheres(x):
+    return [float(x @ x), sphere(x)]
+
+
+@pytest.mark.parametrize("name", ["NGOpt", "DE"])
+def test_their_optimizers_take_several_objectives_constraints_and_failures(name):
+    def f(x):
+        return np.nan if x[1] < -2 else two_spheres(x)
+
+    options = {"method": Nevergrad, "name": name, "bounds": (-3, 3), "budget": 400, "seed": 0}
+    result = asktell.minimize(f, [2, -1], objectives=2, constraints=lambda x: 0.3 - x[0], **options)
+    assert len(result.front) > 10 and min(x[0] for x, _ in result.front) >= 0.3
+    assert np.median([abs(x[0] - x[1]) for x, _ in result.front]) < 0.25
+
+
+@pytest.mark.parametrize("workers", [1, 3])
+def test_our_default_fills_their_pareto_front(workers):
+    optimizer = NevergradOptimizer(seed=0)(2, budget=60, num_workers=workers)
+    for _ in range(60 // workers):
+        for candidate in [optimizer.ask() for _ in range(workers)]:
+            optimizer.tell(candidate, two_spheres(candidate.value))
+    front = np.array([candidate.value for candidate in optimizer.pareto_front()])
+    assert len(front) > 25 and np.median(np.abs(front[:, 0] - front[:, 1])) < 0.05

@@ -137,3 +137,25 @@ def test_under_hyperband_and_with_a_value_between_steps():
     with pytest.warns(UserWarning, match="out of range"):
         study.optimize(reporting, 180)
     assert study.best_value < 0.1
+
+
+def test_several_objectives_with_their_directions_failures_and_added_trials():
+    def trade_off(trial):
+        x, y = trial.suggest_float("x", -2, 3), trial.suggest_float("y", -2, 2)
+        return x**2 + y**2 / (x < 2.5), -((x - 1) ** 2) - y**2
+
+    study = optuna.create_study(
+        sampler=Sampler(seed=0, budget=50), directions=["minimize", "maximize"]
+    )
+    study.optimize(trade_off, 10, catch=[ZeroDivisionError])
+    study.enqueue_trial({"x": 2.9, "y": 1.0})
+    study.enqueue_trial({"x": 0.5, "y": 0.0})
+    study.optimize(trade_off, 40, catch=[ZeroDivisionError])
+    on_front = [t.params["x"] for t in study.best_trials if abs(t.params["y"]) < 0.05]
+    assert len(on_front) > 20 and min(on_front) < 0.1 and max(on_front) > 0.9
+
+
+def test_a_method_for_one_objective_is_refused_at_the_first_suggestion():
+    study = optuna.create_study(sampler=Sampler("cmaes"), directions=["minimize"] * 2)
+    with pytest.raises(ValueError, match="seeks one best point"):
+        study.ask().suggest_float("x", 0, 1)

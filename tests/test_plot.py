@@ -34,3 +34,26 @@ def test_a_study_and_its_path(tmp_path):
     study.tell(study.ask(3), [4, 2, 3])
     for given in study, tmp_path / "lab.db":
         assert asktell.plot(given).axes[0].lines[0].get_xydata()[-1].tolist() == [3, 2]
+
+
+@pytest.mark.parametrize(("count", "panels"), [(2, 1), (3, 3), (5, 1)])
+def test_several_objectives_show_their_front_and_the_variables_along_it(count, panels):
+    centres = np.linspace(-1, 1, count)
+    result = asktell.minimize(
+        lambda x: (x - centres) ** 2, 2.0, objectives=count, budget=20, seed=0
+    )
+    *tops, variable = asktell.plot(result).axes
+    assert len(tops) == panels
+    assert variable.lines[0].get_ydata().tolist() == [point.x for point in result.front]
+    drawn = {line.get_label(): line.get_xydata().tolist() for line in tops[0].lines}
+    if count < 5:
+        assert drawn["front"] == [point.values[:2].tolist() for point in result.front]
+        assert drawn["compromise"] == [result.value[:2].tolist()]
+    else:
+        assert len(drawn) == len(result.front) + 1
+
+
+def test_a_fit_shows_each_variables_error():
+    result = asktell.least_squares(lambda x: x[0] - np.array([1, 2, 6]), [0.0, 1.0], seed=0)
+    titles = [axes.get_title() for axes in asktell.plot(result).axes]
+    assert titles[2].startswith("x[0] = 3 \u00b1 ") and titles[3].endswith("(undetermined)")

@@ -240,3 +240,49 @@ def test_mistakes_are_named_before_anything_runs(run, home, typed, message):
     status, error = run(f"{typed} --space a=0:1")
     assert status == 1 and message in error and len(error.splitlines()) == 1
     assert not (home / "asktell-runs").exists()
+
+
+@pytest.mark.parametrize(
+    ("printed", "options", "expected"),
+    [
+        ("step 1\n3.5\n-2e3\n", {"objectives": 2}, [3.5, -2000]),
+        ("result: 1 2 3\ntook 4 s", {"objectives": 2, "value": "result"}, [1, 2]),
+        ("mass = 7 kg\ncost: 3\ntook 4 s", {"objectives": ["cost", "mass"]}, [3, 7]),
+        ("step 1\n3, 7\n", {"objectives": ["cost", "mass"]}, [3, 7]),
+        ("Cost 3 Mass 7\n", {"objectives": ["cost", "mass"]}, "no number after 'cost'"),
+        ("3\n", {"objectives": 2}, "only 1 of 2 numbers"),
+        ("nan\n", {"objectives": 2}, math.nan),
+        ("step 10\n0.5,-1.5\n2\ndone\n", {"residuals": True}, [0.5, -1.5, 2]),
+        ("r: [1. 2.\n 3.]\ntook 4 s", {"residuals": True, "value": "r"}, [1, 2, 3]),
+        ("r: [1. 2.\n 3.]\n", {"residuals": True}, "name the label"),
+        ("1 2\ntook 4 s", {"residuals": True}, "name the label"),
+        ("[1. 2. ... 3.]", {"residuals": True}, "print each number"),
+        ("1 nan 2", {"residuals": True}, math.nan),
+    ],
+)
+def test_several_numbers(printed, options, expected, home):
+    (home / "printed").write_text(printed)
+    program = Program(["sh", "-c", "cat printed", "{x0}"], files="printed", **options)
+    if isinstance(expected, str):
+        with pytest.raises(ProgramError, match=expected):
+            program([0.0])
+    else:
+        assert program([0.0]) == pytest.approx(expected, nan_ok=True)
+
+
+def test_the_command_seeks_the_front_of_what_a_program_prints(capsys):
+    line = (
+        "minimize --run './sim {a} -2' --space a=-3:3 --objectives loss stress --budget 20 --json"
+    )
+    assert main([*shlex.split(line), "--constraint", "stress>=0"]) == 0
+    front = json.loads(capsys.readouterr().out)["front"]
+    assert len(front) > 5
+    for point in front:
+        a = point["x"]["a"]
+        assert a >= 0 and point["values"] == pytest.approx([(a - 1) ** 2, a])
+
+
+def test_a_program_that_never_works_leaves_few_folders_and_says_why(home, capsys):
+    assert main(["minimize", "--run", "./fragile {a}", "--space", "a=-2:-1"]) == 1
+    assert "status 3" in capsys.readouterr().out
+    assert len(list((home / "asktell-runs").iterdir())) <= 30

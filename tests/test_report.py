@@ -130,3 +130,21 @@ def test_a_noisy_checkpoint_and_a_file_that_is_not_ours(capsys):
     assert main(["show", "run.db", "--report", "run.html"]) == 0
     assert main(["show", "run.db", "--report", "run.db"]) == 1
     assert "is not a study's report" in capsys.readouterr().err
+
+
+def test_the_page_shows_a_front_and_keeps_its_names_text():
+    main(["new", "lab.db", "--space", "a=0:9", "--objectives", "<b>$c$", "gain:max"])
+    Path("done.csv").write_text("a,<b>$c$,gain\n1,1,1\n2,2,0\n3,failed,\n4,3,5\n5,9,6\n")
+    main(["tell", "lab.db", "done.csv"])
+    page = Page("lab.db")
+    assert "the smallest <b>$c$ and the largest gain" in page.text and "b" not in page.tags
+    assert "on the front|3|" in page.text and "<b>$c$|gain|a|1|1|1|3|5|4|9|6|5|" in page.text
+    assert "<b>$c$ (min)" in "".join(page.figures[0].itertext())
+
+
+def test_the_page_of_a_fit_gives_each_variables_error():
+    space = {"mean": Float(-9, 9)}
+    asktell.least_squares(
+        lambda x: x["mean"] - np.array([1, 2, 6]), space, checkpoint="fit.db", seed=0
+    )
+    assert "best sum of squares|14|" in (text := Page("fit.db").text) and "|3 \u00b1 1.5|" in text

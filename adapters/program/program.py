@@ -16,8 +16,6 @@ import time
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 
-import numpy as np
-
 from asktell.core.options import Objectives
 from asktell.core.vector_goals import choose_goal
 from asktell.literals import Limit
@@ -109,7 +107,7 @@ class Program:
         self._value_label = value
         goal = choose_goal(False, residuals, "linear", 1.0, objectives)
         self._kind, self._count = goal.kind, goal.objectives
-        self._names = goal.names if self._count > 1 and np.ndim(objectives) else None
+        self._names = goal.names if isinstance(objectives, Iterable) and self._count > 1 else None
         self._labels: set[str] = set()  # of constraints
         self._latest: dict[int, tuple[Values, dict[str, float]]] = {}  # by thread
         # A checkpoint knows a function by its name, and so notices an edited command or template.

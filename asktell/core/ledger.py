@@ -51,6 +51,9 @@ class Entry(Generation):
             self.constraints[start:stop] = constraints
 
     def fill_vectors(self, start: int, vectors: np.ndarray) -> None:
+        if len(vectors) == len(self.losses):  # they may be huge, and nobody else changes them
+            self.vectors = vectors
+            return
         if self.vectors is None:
             self.vectors = np.full((len(self.losses), vectors.shape[1]), np.nan)
         self.vectors[start : start + len(vectors)] = vectors

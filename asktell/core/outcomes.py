@@ -87,7 +87,7 @@ _PLAIN = {float, int, np.float64, np.float32}
 class CandidateName:
     """A candidate's description, put together only if an error needs it."""
 
-    def __init__(self, batch: Sequence[Any], position: int) -> None:
+    def __init__(self, batch: Any, position: int) -> None:
         self._batch, self._position = batch, position
 
     def __str__(self) -> str:

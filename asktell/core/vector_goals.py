@@ -69,7 +69,7 @@ class ResidualsGoal(VectorGoal):
 
     def losses_of(self, vectors: np.ndarray) -> np.ndarray:
         with np.errstate(over="ignore"):
-            return np.square(self.for_search(vectors)).sum(axis=1)
+            return np.array([np.square(self.for_search(row)).sum() for row in vectors])
 
     def for_trials(self, vectors: np.ndarray) -> np.ndarray:
         return vectors if vectors.shape[1] <= MOST_LOGGED_RESIDUALS else vectors[:, :0]

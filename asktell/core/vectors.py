@@ -52,7 +52,7 @@ class VectorForm(Savable):
                 table[i] = vector
         return np.full((len(names), length), np.nan) if table is None and length else table
 
-    def _one_for_each(self, results: Any, count: int) -> Sequence[Any]:
+    def _one_for_each(self, results: Any, count: int) -> Sequence[Any] | np.ndarray:
         if hasattr(results, "columns"):  # a DataFrame
             is_named = self.names and set(self.names) <= set(results.columns)
             results = (results[self.names] if is_named else results).to_numpy()

@@ -98,7 +98,8 @@ def _read_pairs(space: Space, earlier: Any, goal: ScalarGoal) -> Generation | No
     pairs: list[Any] = []
     for item in [earlier] if isinstance(earlier, Result) else earlier or []:
         if isinstance(item, Result):
-            pairs += (goal.kind == "front" and item.front) or [(item.x, item.value)]
+            front = item.front if goal.kind == "front" else []
+            pairs += [tuple(point) for point in front] or [(item.x, item.value)]
         elif isinstance(item, tuple | list) and len(item) == 2:
             pairs.append(item)
         else:

@@ -96,7 +96,9 @@ class Study:
             settings.check_same(file.name, state.settings, type(opt), given)
             own = {"lost_after": lost_after, "workers": options.get("workers")}
             changes = {name: item for name, item in own.items() if item is not None}
-            ends = {name: options[name] for name in ("budget", "max_time") if name in options}
+            ends: dict[str, Any] = {
+                name: options[name] for name in ("budget", "max_time") if name in options
+            }
             is_same = changes.items() <= state.settings.get(STUDY, {}).items()
         if not is_same or any(getattr(opt, name) != end for name, end in ends.items()):
             self._change(ends, changes)

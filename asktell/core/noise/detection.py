@@ -80,9 +80,10 @@ class NoiseTest(Savable):
         progress = max(self.values, default=best.loss) - best.loss
         if differs(best.loss, repeats.losses[usable], progress):
             return True
-        has_vectors = is_front and best.vector is not None and repeats.vectors is not None
-        if has_vectors and differs(best.vector, repeats.vectors[usable], math.inf):
-            return True
-        if best.constraints is None or repeats.constraints is None:
-            return False
-        return differs(best.constraints, repeats.constraints[usable], math.inf)
+        others = [(best.constraints, repeats.constraints)]
+        others += [(best.vector, repeats.vectors)] * is_front
+        return any(
+            differs(before, again[usable], math.inf)
+            for before, again in others
+            if before is not None and again is not None
+        )
