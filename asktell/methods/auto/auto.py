@@ -18,15 +18,15 @@ from .staged_search import StagedSearch
 class Auto(Optimizer):
     """The default: it runs the other methods in turn, as what it observes suggests.
 
-    Quasi-Newton descent comes first. Then it tests for noise and separability, and goes on with a
-    coordinate search, or with CMA-ES on growing populations between short local restarts.
+    A trust-region search comes first, or with many variables quasi-Newton descent. Then it goes on
+    with a coordinate search, or with CMA-ES on growing populations between short local restarts.
     `result.notes` says what it chose and why. It spends all of a budget, and without one stops
     when further searches find nothing better.
 
     Args:
         workers: Batches come in multiples of this.
-        without: Parts to leave out: `"descent"`, `"coordinate"`, `"surrogate"`, `"model"`,
-            `"multistart"` or `"handover"`.
+        without: Parts to leave out: `"trust"`, `"descent"`, `"coordinate"`, `"surrogate"`,
+            `"model"`, `"multistart"` or `"handover"`.
 
     Examples:
         >>> opt = Auto([-1.2, 1.0], budget=300, seed=0)

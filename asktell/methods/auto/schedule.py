@@ -26,7 +26,11 @@ _FULL_COVARIANCE_NEEDS = 20  # evaluations for each of its entries
 _SURROGATE_PAYS_UP_TO, _ACCELERATION_PAYS_UP_TO = 60, 100
 _MODEL_STEPS, _MODEL_SHARE = 80, 0.02  # a variable, and of all evaluations
 _LOCAL_SHARE = 0.25  # of CMA-ES's evaluations, and more once local restarts have won
-_LOCAL_LEAD, _LOCAL_LEAD_WITH_CONSTRAINTS = 0, 60
+_LOCAL_LEAD, _LOCAL_LEAD_WITH_CONSTRAINTS = 30, 60  # evaluations a variable, before any CMA-ES
+_MANY_WORKERS = 4
+_MOST_DOUBLINGS = 8
+# A search beside the best point, over the spread at which its basin was chosen; and at most.
+_NEARBY_WIDENING, _NEARBY_WIDEST = 10, 0.3
 _FRUITLESS_SEARCHES = 2  # in a row end a run that has no budget
 # Where a local search failed, samples from all over the box rank at random and teach nothing.
 _NARROWING_AFTER_LOCAL, _GROWTH_AFTER_LOCAL = 0.4, 1.5
@@ -49,6 +53,7 @@ class Schedule(Savable):
         self._notes: list[str] = []
         self._local_spent = self._global_spent = self._model_steps = 0
         self._local_runs = self._local_wins = self._global_runs = self._fruitless = 0
+        self._rugged_spread: np.ndarray | None = None  # until a search nearby has used it
         self._trust_struggles = self.began_with_trust = False
 
     @property
@@ -77,15 +82,15 @@ class Schedule(Savable):
         if stage := self._local("it is the quickest way to the nearest optimum", findings.centre):
             return stage
         if space.discrete is None:
-            return self._global("gradients would cost too much", findings.centre)
+            return self._wide("gradients would cost too much", findings.centre, self._sigma0)
         if self._model_suits():
             return self._model("the budget is small and some variables are discrete")
-        return self._global("some variables are discrete", findings.centre)
+        return self._wide("some variables are discrete", findings.centre, self._sigma0)
 
     def resumed(self, summary: Summary) -> Stage | None:
         """The stage of which `summary` was made."""
         if summary.popsize is not None:
-            stage = self._global("it was running", summary.centre)
+            stage = self._wide("it was running", summary.centre, self._sigma0)
         elif summary.known is None:
             return None
         elif summary.shape is None:
@@ -99,14 +104,15 @@ class Schedule(Savable):
         findings, why = self._findings, "the objective is noisy"
         self._global_runs, findings.shape = 0, None
         running = running.follows if isinstance(running, Probe) else running
-        if isinstance(running, TrustStage | ModelStage):
+        prefers_model = self._model_beats_trust_under_noise()
+        if isinstance(running, ModelStage if prefers_model else TrustStage | ModelStage):
             running.algorithm.expect_noise()
             return running.again()
-        if self._trust_suits() and not findings.plays_episodes:
+        if self._trust_suits() and not (findings.plays_episodes or prefers_model):
             return self._trust(why, findings.centre)
         if self._model_suits() and not findings.plays_episodes:
             return self._model(f"{why}, and the budget is small")
-        return self._global(why, findings.centre)
+        return self._wide(why, findings.centre, self._sigma0)
 
     def after(self, done: Stage) -> Stage:
         if isinstance(done, Probe):
@@ -119,6 +125,7 @@ class Schedule(Savable):
         done.won = findings.incumbent.improved_since(done.rank_before)
         if isinstance(done, GlobalStage):
             self._global_spent += done.spent
+            self._rugged_spread = done.rugged_spread if done.won else None
             is_fruitless = not done.won and findings.any_succeeded
             self._fruitless = self._fruitless + 1 if is_fruitless else 0
         elif isinstance(done, LocalStage):
@@ -142,11 +149,8 @@ class Schedule(Savable):
             return stage
         if isinstance(done, LocalStage):
             is_flat = done.began_flat or findings.has_steps or self._space.discrete is not None
-            if (
-                is_flat
-                and self._model_suits()
-                and not (self._global_runs or findings.has_constraints)
-            ):
+            is_first_try = not (self._global_runs or findings.has_constraints)
+            if is_flat and is_first_try and self._model_suits():
                 return self._model(f"the budget is small and the objective has steps ({ending})")
         elif done.won:
             why = f"it polishes the new best point ({ending})"
@@ -156,16 +160,27 @@ class Schedule(Savable):
             why = f"another basin may be better ({ending})"
             if stage := self._local(why, self._fresh_start()):
                 return stage
+        return self._next_global(ending)
+
+    def _next_global(self, ending: str | None) -> Stage:
+        """Beside a new best point if it lies among ripples, and otherwise anywhere."""
+        centre, scales = self._findings.centre, self._scales()
+        spread, self._rugged_spread = self._rugged_spread, None
+        if spread is not None:
+            sigma = np.minimum(_NEARBY_WIDENING * spread, _NEARBY_WIDEST * scales)
+            return self._global(f"a neighbouring basin may be better ({ending})", centre, sigma)
         # At first halfway to the best point: near what is good, but not tied to its basin.
-        partner = self._fresh_start() if self._global_runs else findings.centre
-        return self._global(
-            f"a wider search may find better ({ending})", (self._fresh_start() + partner) / 2
+        partner = self._fresh_start() if self._global_runs else centre
+        start = (self._fresh_start() + partner) / 2
+        sigma = np.where(self._space.boxed, _NARROWING_AFTER_LOCAL, 1) * scales
+        return self._wide(
+            f"a wider search may find better ({ending})", start, sigma, _GROWTH_AFTER_LOCAL
         )
 
     def _go_on_under_noise(self, done: Stage) -> Stage:
         if isinstance(done, TrustStage) and not self.ending:
             why = f"it averages over more evaluations ({done.ending})"
-            return self._global(why, done.algorithm.estimate(), done.algorithm.summary().spread)
+            return self._wide(why, done.algorithm.estimate(), done.algorithm.summary().spread)
         self.ending = done.ending
         return done.again()
 
@@ -202,11 +217,8 @@ class Schedule(Savable):
         if done.misled or not (self._findings.any_succeeded and self._uses("multistart")):
             return False
         share = _LOCAL_SHARE * (1 + min(self._local_wins, 3) / 2)
-        lead = (
-            _LOCAL_LEAD_WITH_CONSTRAINTS
-            if self._findings.has_constraints
-            else _LOCAL_LEAD * (not self._trust_struggles)
-        )
+        lead = 0 if self._trust_struggles else _LOCAL_LEAD
+        lead = _LOCAL_LEAD_WITH_CONSTRAINTS if self._findings.has_constraints else lead
         return self._local_spent < share * self._global_spent + lead * self._space.dim
 
     # What suits the objective.
@@ -217,6 +229,12 @@ class Schedule(Savable):
     def _model_suits(self) -> bool:
         is_small = self._findings.budget <= _SMALL_BUDGET and self._space.dim <= MODEL_LIMIT
         return is_small and self._uses("model")
+
+    def _model_beats_trust_under_noise(self) -> bool:
+        """Without spare workers, a narrow region would not try other discrete values again."""
+        findings, is_discrete = self._findings, self._space.discrete is not None
+        is_plain = not (findings.has_constraints or findings.plays_episodes)
+        return is_discrete and is_plain and self.workers < _MANY_WORKERS and self._model_suits()
 
     def _trust_suits(self) -> bool:
         """Its steps take milliseconds, so a long run gets only so many."""
@@ -232,6 +250,8 @@ class Schedule(Savable):
 
     def _local(self, why: str, start: np.ndarray, polishes: bool = False) -> Stage | None:
         findings, space = self._findings, self._space
+        if findings.has_plateaus:
+            return None
         is_large = space.dim > self._trust_beats_descent_up_to
         prefers_descent = (is_large or self._trust_struggles) and self._descent_suits()
         if self._trust_suits() and not prefers_descent:
@@ -310,7 +330,13 @@ class Schedule(Savable):
         self._global_runs += 1
         return self._begin(ModelStage(model), "Gaussian-process search", why)
 
-    def _global(self, why: str, start: np.ndarray, sigma: np.ndarray | None = None) -> Stage:
+    def _wide(self, why: str, start: np.ndarray, sigma: np.ndarray, growth: float = 1) -> Stage:
+        """CMA-ES, after which the population doubles."""
+        stage = self._global(why, start, sigma, growth)
+        self._global_runs += 1
+        return stage
+
+    def _global(self, why: str, start: np.ndarray, sigma: np.ndarray, growth: float = 1) -> Stage:
         findings, dim = self._findings, self._space.dim
         surrogate = self._uses("surrogate") and dim <= _SURROGATE_PAYS_UP_TO
         is_large = dim > _ACCELERATION_PAYS_UP_TO
@@ -322,16 +348,10 @@ class Schedule(Savable):
             accelerate=not (findings.noisy or is_large),
             workers=self.workers,
         )
-        sigma = self._sigma0 if sigma is None else sigma
-        growth = population_growth(min(self._global_runs, 8))
-        if (self._local_runs or self._global_runs) and not findings.noisy:
-            sigma = np.where(self._space.boxed, _NARROWING_AFTER_LOCAL, 1) * self._scales()
-            growth *= _GROWTH_AFTER_LOCAL
-        cma.start(start, sigma, growth)
+        cma.start(start, sigma, growth * population_growth(min(self._global_runs, _MOST_DOUBLINGS)))
         if not self._global_runs:
             self._hand_points_to(cma)
         if findings.shape is not None and self._uses("handover"):
             cma.assume_shape(findings.shape)
-        self._global_runs += 1
         name = f"{'surrogate ' * cma.surrogate}CMA-ES with population {cma.popsize}"
         return self._begin(GlobalStage(cma), name, why)

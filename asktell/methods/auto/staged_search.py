@@ -164,7 +164,7 @@ class StagedSearch(Algorithm):
     def _pass_on(self, generation: Generation) -> None:
         if sampler := self._sampler():
             sampler.take_in(generation)
-        else:
+        if not isinstance(self._stage, GlobalStage):
             self._findings.keep_for_a_model(generation)
 
     def _see(self, generation: Generation) -> None:

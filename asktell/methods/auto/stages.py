@@ -23,11 +23,13 @@ _TOO_STEEP = 2  # times the range of all losses, over one sigma
 _SLOW_DECAY, _SLOW_GAIN = 0.3, 1e-3  # a window's gain, beside the one before and beside the loss
 _HOPELESS_RANGE = 0.01  # of recent losses, beside the incumbent's lead
 _HOPELESS_OUTLOOK = 0.1  # a model's gain left nearby, beside that lead
-_PW = 0.35
-_STUMBLES = 10  # poor steps, less a share of the good ones, that make a model struggle
+_STUMBLES = 11  # poor steps, less a share of the good ones, that make a model struggle
+_IMPATIENCE = 0.35  # the power of the workers by which fewer suffice, as each had more to go on
+_RUGGED_GENERATIONS = 3  # in a row, that a quadratic cannot rank
+_CLOSER_AFTER_A_STALL = 0.01  # ripples at every scale kept the search from narrowing
 _LONGEST_TRUST = 120  # steps a variable
 _AVERAGING_NEEDS = 100  # evaluations a variable, for CMA-ES to do better under noise than a model
-_FAILURES_AT_THE_START = 20
+_FAILURES_AT_THE_START = 20  # in a row, and more with workers
 
 
 class Stage(Savable):
@@ -100,11 +102,8 @@ class TrustStage(LocalStage):
 
     @property
     def is_unfinished(self) -> bool:
-        return (
-            self.struggles or self.algorithm.outlook > _EQUAL * abs(self._losses[-1])
-            if self._losses
-            else False
-        )
+        loss = self._losses[-1] if self._losses else math.inf
+        return self.struggles or self.algorithm.outlook > _EQUAL * abs(loss)
 
     def again(self) -> Stage:
         self.struggles = False
@@ -125,7 +124,7 @@ class TrustStage(LocalStage):
         is_feasible = (search.outputs[1:] <= 0).all()
         if is_feasible and search.outlook < _HOPELESS_OUTLOOK * findings.incumbent.lead_over(loss):
             return "it converges to a worse point"
-        if search.stumbles >= _STUMBLES / search.workers**_PW and not self._has_struggled:
+        if search.stumbles >= _STUMBLES / search.workers**_IMPATIENCE and not self._has_struggled:
             self.struggles = self._has_struggled = True
             return "the model fits badly"
         return "it crawls" if is_long or self._crawls(window=5 * (dim + 3)) else None
@@ -176,6 +175,8 @@ class GlobalStage(Stage):
         super().__init__(algorithm)
         self._recent: list[float] = []  # each generation's best loss
         self._stall = Stall()
+        self.rugged_spread: np.ndarray | None = None  # the last at which the objective looked so
+        self._rugged_in_a_row = 0
 
     def _give_up(self, generation: Generation, findings: Findings) -> str | None:
         incumbent = findings.incumbent
@@ -183,6 +184,7 @@ class GlobalStage(Stage):
         losses = cma.last_losses if cma.surrogate else generation.losses
         if cma.noisy or losses is None or generation.constraints is not None:
             return None
+        self._watch_ruggedness(losses)
         window = cma.convergence.window // 2
         self._recent = recent = [*self._recent[1 - window :], float(np.fmin.reduce(losses))]
         latest = recent[-_FAILED_GENERATIONS:]
@@ -191,6 +193,8 @@ class GlobalStage(Stage):
         if len(recent) < window:
             return None
         if self._stall.has_stalled(sum(recent), patience=2 * window):
+            if self.rugged_spread is not None:
+                self.rugged_spread = _CLOSER_AFTER_A_STALL * self.rugged_spread
             return "it has stalled"
         low, high = min(recent), max(recent)
         if high - low < _HOPELESS_RANGE * incumbent.lead_over(low):
@@ -198,3 +202,10 @@ class GlobalStage(Stage):
         if max(high, float(losses.max())) - low <= _EQUAL * abs(low) + incumbent.zero:
             return "the values no longer differ"
         return None
+
+    def _watch_ruggedness(self, losses: np.ndarray) -> None:
+        cma = self.algorithm
+        is_rugged = cma.surrogate and not cma.looks_smooth
+        self._rugged_in_a_row = self._rugged_in_a_row + 1 if is_rugged else 0
+        if self._rugged_in_a_row >= _RUGGED_GENERATIONS and losses.min() < losses.max():
+            self.rugged_spread = cma.spread

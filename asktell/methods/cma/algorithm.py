@@ -73,6 +73,7 @@ class CMA(Algorithm):
         self._set_model(QuadraticModel(dim, popsize) if self.surrogate else None)
         self.last_losses: np.ndarray | None = None  # of a generation that the last update ended
         self._repeated = self._has_converged = False
+        self.looks_smooth = False  # the surrogate ranked the last generation well
 
     def _set_model(self, model: QuadraticModel | None) -> None:
         self._model = model
@@ -147,7 +148,7 @@ class CMA(Algorithm):
         if self.noisy or generation.constraints is not None:
             self._set_model(None)
         elif (ranking := screening.take(losses, self._distribution)) is not None:
-            self._screening = None
+            self._screening, self.looks_smooth = None, screening.is_trusted
             return self._adapt(self._drawn, ranking, screening.evaluated())
         return None
 

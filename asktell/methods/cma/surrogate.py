@@ -112,7 +112,7 @@ class Screening(Savable):
         self._waiting = np.ones(len(points), bool)
         self._predicted = model.predict(points)
         self._wanted = max(1 + len(points) // 50, 4 - len(model.losses))
-        self._done = 0
+        self._done, self.is_trusted = 0, False
 
     def next_points(self) -> np.ndarray:
         waiting = np.flatnonzero(self._waiting)
@@ -133,17 +133,16 @@ class Screening(Savable):
         model.add(self._points[self._asked], losses)
         recent = min(int(max(15, min(1.2 * self._done, 0.75 * size))), len(model.losses))
         predicted = model.fit(state, self._points, recent)
-        if self._done == size:
-            return self.losses
         self._wanted = self._done + math.ceil(self._done / 2)
         if not np.isfinite(losses).all():  # the model cannot see where evaluations fail
             self._wanted = size
         elif predicted is not None:
             self._predicted = predicted[recent:]
             agreement = _kendall_tau(model.losses[-recent:], predicted[:recent])
-            if agreement >= _TRUSTED_AGREEMENT:
-                return self._predicted
-        return None
+            self.is_trusted = agreement >= _TRUSTED_AGREEMENT
+        if self._done == size:
+            return self.losses
+        return self._predicted if self.is_trusted else None
 
 
 def _kendall_tau(a: np.ndarray, b: np.ndarray) -> float:

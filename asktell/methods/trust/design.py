@@ -22,8 +22,9 @@ class Design(Savable):
         self._space = space
         self._waiting = list(range(space.dim))
         self._asked: list[int] = []
-        low, high = np.where(space.boxed, [space.low, space.high], 0)
-        self._signs = np.where(centre <= low / 2 + high / 2, 1.0, -1.0)  # inward, or toward 0
+        above, below = space.high - centre, centre - space.low
+        goes_up = np.where(above == below, centre <= 0, above > below)  # inward, or else toward 0
+        self._signs = np.where(goes_up, 1.0, -1.0)
         self._failures = np.zeros(space.dim, int)
         self._rises: dict[int, np.ndarray] = {}
 

@@ -13,8 +13,11 @@ _SAFETY = 2.0  # of a weight over its multiplier, which is the least that makes 
 _LEAST_WEIGHT = 0.1  # of the loss's slope over the constraint's, so that every constraint counts
 _LARGEST_RAISE = 1e6
 _FLAT = 0.01  # of an output's size: the slope assumed where it has none
-_MARGIN = 1.0  # deviations of a constraint's prediction
+_MARGIN = 0.5  # deviations of a constraint's prediction
 _MARGIN_COST = 0.3  # the largest share of a step's gain that its margin may cost
+_LEAST_VIOLATION = 1e-6  # radii
+_RESTORED = 0.1  # of the first violation; until then, steps must work toward feasibility
+_SETBACK = 1.5  # the factor by which a step may raise the violation in that time
 _ROUNDING = 1e-13
 
 
@@ -23,7 +26,7 @@ class Merit(Savable):
 
     def __init__(self) -> None:
         self.multipliers = np.empty(0)
-        self._weights = self._slopes = np.empty(0)
+        self._weights = self._slopes = self._first = np.empty(0)
 
     @property
     def lagrangian(self) -> np.ndarray:
@@ -39,10 +42,18 @@ class Merit(Savable):
     def gains(self, before: np.ndarray, after: np.ndarray) -> np.ndarray:
         """NaN for a point that lies more than a radius further outside some constraint.
 
-        A penalty is exact only nearby. Far outside, a falling loss could outrun it.
+        A penalty is exact only nearby. Far outside, a falling loss could outrun it. Near a pole a
+        radius is vast, so a search that is still far outside must not get much farther either.
         """
         strays = (after[..., 1:] > np.maximum(before[1:], 0) + self._slopes).any(axis=-1)
+        violation = self._violation(before)
+        if violation > max(_LEAST_VIOLATION, _RESTORED * self._violation(self._first)):
+            strays |= self._violation(after) > _SETBACK * violation
         return np.where(strays, np.nan, self.of(before) - self.of(after))
+
+    def _violation(self, outputs: np.ndarray) -> np.ndarray:
+        """In radii."""
+        return (np.maximum(outputs[..., 1:], 0) / self._slopes).sum(axis=-1)
 
     def promise(self, mean: Polynomials, offset: np.ndarray) -> float:
         """The gain that the model predicts. Rises are kept apart from the loss's large value."""
@@ -53,6 +64,8 @@ class Merit(Savable):
     def adapt(self, model: Model, step: Step) -> None:
         """Weights rise at once and fall slowly, and are large enough for `step` to be a gain."""
         mean, self.multipliers = model.mean, step.multipliers
+        if len(self._first) != len(mean.values):
+            self._first = mean.values
         if not len(step.multipliers):
             return
         slopes = np.linalg.norm(mean.slopes, axis=1) + _FLAT * mean.sizes()
@@ -65,7 +78,7 @@ class Merit(Savable):
         cost = mean.expand(step.offset)[0][0]
         relief = self.promise(mean, step.offset) + cost
         if 0 < relief < _SAFETY * cost:
-            self._weights *= min(_SAFETY * cost / relief, _LARGEST_RAISE)
+            self._weights = self._weights * min(_SAFETY * cost / relief, _LARGEST_RAISE)
 
     def keep_inside(
         self, model: Model, region: Region, walls: Walls, step: Step, free: np.ndarray

@@ -29,6 +29,7 @@ _TUNINGS_OF_THE_LOSS, _TUNINGS_OF_A_CONSTRAINT, _TUNINGS_OF_A_NOISY_FIT = 2, 1, 
 _FAINTEST_NOISE = 1e-10
 _STAND_IN = 1e-3  # what is left of the terms that mimicked noise, in a fit that has noise
 _EVIDENCE_OF_NOISE = 10.0  # in log likelihood, where no repeat has shown any
+_EVIDENCE_OF_ITS_SIZE = 3.0  # where one has
 _ROUNDING_ERROR = 0.1  # the typical error beside the largest gap between neighbouring values
 
 
@@ -160,7 +161,8 @@ class Model:
             return plain
         rival = tune(self._with_noise(*plain), _TUNINGS_OF_A_NOISY_FIT)
         evidence = rival[0].log_likelihood() - plain[0].log_likelihood()
-        return rival if evidence > _EVIDENCE_OF_NOISE else plain
+        needed = _EVIDENCE_OF_ITS_SIZE if self._noisy and is_loss else _EVIDENCE_OF_NOISE
+        return rival if evidence > needed else plain
 
     def _with_noise(self, fit: TaylorProcess, variances: np.ndarray) -> np.ndarray:
         """Noise as large as `fit` misses nearby, and less of the terms that stood in for it."""

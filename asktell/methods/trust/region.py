@@ -6,12 +6,11 @@ from scipy.linalg import lapack
 from asktell.storage import Savable
 
 _GOOD, _POOR = 0.7, 0.1  # shares of the predicted gain that a step achieves
-_GROWTH, _SHRINKAGE = 2.0, 0.45  # a poor step teaches the model, so the next may be nearly as long
-_EXACT, _GROWTH_IF_EXACT = 0.02, 2.0  # a model that is right to this share earns more
+_GROWTH, _SHRINKAGE = 2.0, 0.45
 _LONGEST_LEAD = 6.0  # of the radius over the last step's length
 _FASTEST_SHRINKAGE = 0.3
 _DRIFT = 0.25  # the share of the way to the model's curvature that the axes go in one step
-_LARGEST_PULL = 10.0  # a curvature that differs more from the mean is not believed
+_LARGEST_PULL = 30.0  # a curvature that differs more from the mean is not believed
 _SLOPE_AS_CURVATURE = 0.1  # where the slope dominates, curvature says little about the shape
 _WORST_CONDITION = 1e7
 _WIDEST = 1e110
@@ -59,8 +58,7 @@ class Region(Savable):
         """Resize after a step of `length` achieved `ratio` of its promise. Was it good enough?"""
         factor = min(max(_LONGEST_LEAD * length, _FASTEST_SHRINKAGE), 1.0)
         if ratio > _GOOD:
-            growth = _GROWTH_IF_EXACT if abs(ratio - 1) < _EXACT else _GROWTH
-            factor = max(factor, growth * length)
+            factor = max(factor, _GROWTH * length)
         elif not ratio > _POOR:
             factor *= _SHRINKAGE
         self.scale(factor)

@@ -7,7 +7,7 @@ from asktell.spaces.space import Space
 from .region import Region
 
 _DISTANCES = (0.4, 1.4)  # from the step's end, beside its length: about where the next will go
-_FAR_DISTANCES = (1.0, 10.0)  # radii, for points beyond what a quadratic can use
+_FAR_REACHES = (0.5, 2.0)  # sigmas
 _FAR_SHARE = 0.5
 _WIDENING, _MOST_WIDENINGS = 1.05, 200  # for each evaluation that has failed
 
@@ -28,15 +28,20 @@ def scatter_about(
     region: Region,
     aim: np.ndarray,
     length: float,
+    sigma: np.ndarray,
     count: int,
     rng: np.random.Generator,
 ) -> np.ndarray:
-    """Points around `aim`, the end of a step of `length` radii, so that its slope will be known."""
+    """Points around `aim`, the end of a step of `length` radii, so that its slope will be known.
+
+    Of those beyond what a quadratic can use, a share looks for other basins on the scale `sigma`.
+    """
     dim = space.dim
     distances = length * _log_uniform(_DISTANCES, count, rng)
-    far = int(_FAR_SHARE * max(count - dim * (dim + 3) // 2, 0))
-    distances[count - far :] = _log_uniform(_FAR_DISTANCES, far, rng)
     moves = (distances[:, None] * _directions(count, dim, rng)) @ region.frame.T
+    far = int(_FAR_SHARE * max(count - dim * (dim + 3) // 2, 0))
+    reaches = _log_uniform(_FAR_REACHES, far, rng)[:, None] * sigma
+    moves[count - far :] = reaches * rng.standard_normal((far, dim))
     # A discrete coordinate would never leave its value in a narrow region.
     moves += space.unit(aim) * rng.standard_normal(moves.shape) / (1 + np.log(dim))
     return space.evaluated(aim + moves)

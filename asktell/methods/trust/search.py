@@ -1,5 +1,6 @@
 """The iterations of the trust-region search."""
 
+import copy
 import math
 
 import numpy as np
@@ -20,33 +21,37 @@ from .samples import Samples
 from .scatter import scatter_about, scatter_widely
 
 TRUST_LIMIT = 100
+_NARROWING_FOR_CONSTRAINTS = 0.65  # of the first steps: their slopes at the start matter most
 _SPARE_POINTS = 6  # beyond twice what a quadratic needs
 _MOST_POINTS = 150  # a fit costs their cube
+_ROUNDS_IN_A_FIT = 2  # at least, with many workers
 _POINTS_UNDER_NOISE = 100
 _LARGEST_FIT = 400  # even with very many workers
 _DOUBT = 2.0  # a slope's deviation over the promised gain, above which a sample comes first
 _CLEAR_SIGNAL = 10.0  # times the noise: what the merit should change by over the region
 _SLOW_SHRINKAGE, _SLOW_GROWTH, _SHRINKAGE_AT_REST, _AFTER_FAILURE = 0.95, 1.2, 0.3, 0.5
 _NEGLIGIBLE, _BELOW_ROUNDING = 1e-14, 0.01  # gains beside the loss, and beside its rounding
+_IDLENESS_IF_BLIND = 0.25  # of a step that promises nothing
+_FARTHEST_MOVE = 4  # radii; the region grows to fit a longer one
 _SHORTEST = 1e-12  # step, beside a coordinate's size
 _LUCK = 1.0  # deviations by which a step may be worse, and any other point must be better
 _MOST_REPEATS, _REPEATS_WITHOUT_BUDGET = 64, 8
 _REACHES = (2.5, 0.4, 6.0, 0.15)  # of further steps in a batch, beside the first one's length
 _WORKERS_A_STEP = 4
 _SPARE_FOR_A_REPEAT = 3  # workers
-_NOISE_TEST_AFTER, _ROUNDS_BEFORE_A_NOISE_TEST = 20, 40
+_NOISE_TEST_AFTER, _ROUNDS_BEFORE_A_NOISE_TEST = 30, 40
 _FORGIVEN = 0.3  # of a poor step, by each good one
 _AT_THE_RIM = 0.9  # radii; the region has held back a longer step
+_REACH_OF_THE_ESTIMATE = 0.5  # radii
+_FITS_TO_FIND_NOISE = 3  # its size, once a repeat has shown that there is some
 _RUNAWAY = 1e100
 
 
 def first_noise_test(workers: int) -> int:
     """Early, as noise changes the fits. But a spare worker makes a test that costs no round."""
-    return (
-        _ROUNDS_BEFORE_A_NOISE_TEST * workers
-        if workers > _SPARE_FOR_A_REPEAT
-        else _NOISE_TEST_AFTER
-    )
+    if workers > _SPARE_FOR_A_REPEAT:
+        return _ROUNDS_BEFORE_A_NOISE_TEST * workers
+    return _NOISE_TEST_AFTER
 
 
 class PendingSteps(Savable):
@@ -63,7 +68,7 @@ class TrustSearch(Algorithm):
     reads_failures = True
     learns_from_surplus = True
     seed_group = 1  # a model averages over independent errors
-    _first_width = 1.6  # sigmas; wide first steps see past ripples and rounding
+    _first_width = 1.25  # sigmas; wide first steps see past ripples and rounding
     _new_samples: type[Samples] = Samples
     _new_design: type[Design] = Design
     _suspicious_steps = 6  # poor ones, after which noise is looked for
@@ -99,7 +104,7 @@ class TrustSearch(Algorithm):
         self._has_fitted = self._stumbled = self._is_at_noise = self._jump_failed = False
         self._noise = self.signal = 0.0
         self._repeats, self._spent_at_noise, self._idle = 1, 0, 0.0
-        self._poor_steps, self.stumbles = 0, 0.0
+        self._poor_steps, self._noisy_fits, self.stumbles = 0, 0, 0.0
         self.outlook = math.inf  # the gain that may be left nearby
 
     def move_to(self, mean: np.ndarray) -> None:
@@ -115,11 +120,8 @@ class TrustSearch(Algorithm):
     @one_thread
     def propose(self) -> np.ndarray:
         self._steps, self._repeats = None, 1
-        points = (
-            self._first_points()
-            if not self._has_fitted or self.outputs is None
-            else self._samples.points[:0]
-        )
+        has_model = self._has_fitted and self.outputs is not None
+        points = np.empty((0, self.space.dim)) if has_model else self._first_points()
         if not len(points) and not self._verdict():
             points = self._iterate()
         spare = self.sample(self.workers - len(points), self.rng)
@@ -132,10 +134,11 @@ class TrustSearch(Algorithm):
         return spare >= _SPARE_FOR_A_REPEAT and self._has_fitted and not self._has_repeated
 
     def sample(self, count: int, rng: np.random.Generator) -> np.ndarray:
-        """Points that inform the model where the search is heading, and a few farther afield."""
+        """Points that inform the model where the search is heading, and a few in other basins."""
         if count <= 0:
             return np.empty((0, self.space.dim))
-        return scatter_about(self.space, self._region, self._aim, self._aim_length, count, rng)
+        near = self._region, self._aim, self._aim_length
+        return scatter_about(self.space, *near, self.sigma0, count, rng)
 
     def take_in(self, generation: Generation) -> None:
         points = self.space.evaluated(generation.points[:])
@@ -167,6 +170,17 @@ class TrustSearch(Algorithm):
         super().expect_noise()
         self._idle = 0
 
+    @one_thread
+    def estimate(self) -> np.ndarray:
+        """Under noise the centre is partly luck, and the model's optimum averages over it."""
+        if not (self.noisy and self._has_fitted) or self.outputs is None:
+            return self.mean
+        scratch = copy.copy(self)  # a fit tunes its parts, and looking must not change the run
+        vars(scratch).update({name: copy.copy(part) for name, part in vars(self).items()})
+        planner = TrustSearch._plan(scratch, suspects_noise=True)
+        step = planner and planner.step(_REACH_OF_THE_ESTIMATE)
+        return step.point if step and step.promise > 0 else self.mean
+
     def step_size(self) -> float:
         return float(self._region.widths.max())
 
@@ -185,10 +199,6 @@ class TrustSearch(Algorithm):
     def is_noise_limited(self) -> bool:
         """Whether a whole model's worth of steps has promised less than the noise."""
         return self._spent_at_noise >= self._capacity()
-
-    @property
-    def is_rounded(self) -> bool:
-        return not self._samples.rounding.is_exact
 
     # Before there is a model.
 
@@ -212,6 +222,8 @@ class TrustSearch(Algorithm):
     def _after_first_points(self, points: np.ndarray, outputs: np.ndarray) -> None:
         self._set_centre(self.mean)
         if self.outputs is not None and not self._has_fitted:
+            if len(self.outputs) > 1 and self._centre_is_asked:
+                self._region.scale(_NARROWING_FOR_CONSTRAINTS)
             rises = outputs[int(self._centre_is_asked) :] - self.outputs[: outputs.shape[1]]
             self._design.update(rises, self._region, self._samples)
         if self.outputs is None or len(self.outputs) == 1:  # no penalty can be weighed yet
@@ -225,25 +237,35 @@ class TrustSearch(Algorithm):
         wanted = min((dim + 1) * (dim + 2) + _SPARE_POINTS, max(_MOST_POINTS, 3 * dim))
         if self._spent_at_noise > wanted or self.space.discrete is not None:
             wanted = max(wanted, _POINTS_UNDER_NOISE)
-        return min(max(wanted, 2 * self.workers), _LARGEST_FIT) + 1
+        return min(max(wanted, _ROUNDS_IN_A_FIT * self.workers), _LARGEST_FIT) + 1
 
     def _iterate(self) -> np.ndarray:
+        is_new_to_noise = self.noisy and self._noisy_fits < _FITS_TO_FIND_NOISE
+        suspects_noise = is_new_to_noise or self._poor_steps >= self._suspicious_steps
+        self._noisy_fits += self.noisy
+        self._poor_steps *= not suspects_noise
+        planner = self._plan(suspects_noise)
+        if planner is None:
+            assert self.outputs is not None
+            self._steps = PendingSteps([], self.outputs)
+            return self.sample(1, self.rng)
+        mean = planner.model.mean
+        self._has_fitted, self.outputs = True, mean.values
+        points = self._choose(planner)
+        lagrangian = self._merit.lagrangian
+        hessian = np.tensordot(lagrangian, mean.hessians, 1)
+        self._region.follow_curvature(lagrangian @ mean.slopes, hessian)
+        return points
+
+    def _plan(self, suspects_noise: bool) -> Planner | None:
+        """Fit the models, which tunes them and the merit. `None` with only the centre near."""
         region, samples = self._region, self._samples
         rows = nearest_rows(samples, region, self._capacity())
         if len(rows) < 2:
-            self._steps = PendingSteps([], samples.outputs[rows[0]])
-            return self.sample(1, self.rng)
-        suspects_noise = self._poor_steps >= self._suspicious_steps
-        self._poor_steps *= not suspects_noise
+            return None
         model = self._fit(rows, suspects_noise)
         kind = Planner if self.space.discrete is None else LatticePlanner
-        planner = kind(self.space, region, samples, model, self._merit)
-        self._has_fitted, self.outputs = True, model.mean.values
-        points = self._choose(planner)
-        lagrangian = self._merit.lagrangian
-        hessian = np.tensordot(lagrangian, model.mean.hessians, 1)
-        region.follow_curvature(lagrangian @ model.mean.slopes, hessian)
-        return points
+        return kind(self.space, region, samples, model, self._merit)
 
     def _fit(self, rows: np.ndarray, suspects_noise: bool) -> Model:
         known = self._samples, rows, self._region, self._variances
@@ -284,7 +306,7 @@ class TrustSearch(Algorithm):
             negligible += _BELOW_ROUNDING * self._noise
         is_idle = is_short or step.promise <= negligible
         is_blind = self.signal <= self._noise + 1e-290  # a wider region may yet see something
-        self._idle = self._idle + (0.25 if is_blind else 1) if is_idle else 0
+        self._idle = self._idle + (_IDLENESS_IF_BLIND if is_blind else 1) if is_idle else 0
         if self.noisy and self._is_at_noise:
             self._repeats = min(1 + self._spent_at_noise // self._capacity(), _MOST_REPEATS)
             self._spent_at_noise += self._repeats * self.workers
@@ -369,8 +391,8 @@ class TrustSearch(Algorithm):
 
     def _accept(self, point: np.ndarray) -> None:
         distance = float(np.hypot.reduce(self._region.offsets(point), initial=0))
-        if self._has_fitted and distance > 4:
-            self._region.scale(distance / 4)
+        if self._has_fitted and distance > _FARTHEST_MOVE:
+            self._region.scale(distance / _FARTHEST_MOVE)
         self._set_centre(point.copy())
 
     def _forget_far_samples(self) -> None:
