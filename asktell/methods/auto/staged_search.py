@@ -15,7 +15,7 @@ from .visited import Visited
 
 _LARGEST_PADDED_BATCH = 20  # rounds of the workers; in a larger one, idle workers hardly matter
 _SPARE_RADII = (-1.5, 0.2)  # powers of ten of sigma, for points beside a stage that has none
-_MOST_KNOWN_GENERATIONS = 30  # in a row, before any point that is new will do
+_MOST_KNOWN_GENERATIONS = 8  # in a row, before any point that is new will do
 _USED_UP = "converged: every point of the space has been evaluated"
 
 
