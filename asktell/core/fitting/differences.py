@@ -5,6 +5,7 @@ difference bounds the error of the first, whether that comes from rounding or fr
 """
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
@@ -26,6 +27,35 @@ _CENTRAL = np.array([[0, 1, -1], [0, 0.5, -0.5], [-2, 1, 1]])
 _ONE_SIDED = np.array([[0, 1, 2], [-1.5, 2, -0.5], [1, -2, 1]])
 
 
+class _Difference(NamedTuple):
+    step: float
+    slopes: np.ndarray
+    bends: np.ndarray
+    noise_share: float  # of the rounding in a first difference, beside that in a second
+
+    def share_of(self, bends: np.ndarray) -> float:
+        rise = float(np.linalg.norm(self.slopes)) * self.step
+        return float(np.linalg.norm(bends)) / rise if rise else math.inf
+
+    def error_by(self, bends: np.ndarray) -> float:
+        """Of the slopes, if these second differences are all rounding."""
+        return max(self.noise_share * self.share_of(bends), _FINEST)
+
+
+def _errors_of_pair(
+    short: _Difference, long: _Difference, of_short: float, of_long: float
+) -> tuple[float, float]:
+    """Tighter bounds for both. Curvature grows with the square of the step, and rounding does not."""
+    gap = float(np.linalg.norm(long.slopes - short.slopes) / np.linalg.norm(short.slopes))
+    if gap > _VAGUE:
+        return of_short, of_long
+    ratio = short.step / long.step
+    rounding = min(short.error_by(short.bends - ratio**2 * long.bends), of_short)
+    of_short = min(of_short, rounding + ratio**2 * gap)
+    truncation = _TRUNCATION * long.share_of(long.bends) ** 2
+    return of_short, max(min(of_long, gap + of_short, ratio * rounding + truncation), _FINEST)
+
+
 class Column(Savable):
     """The best derivatives so far along one coordinate.
 
@@ -42,6 +72,7 @@ class Column(Savable):
         self.slopes, self.other_slopes = np.empty(0), np.empty(0)
         self.error, self.is_settled = math.inf, False
         self.step = self._next_step = min(first_step, longest_step)
+        self._bends, self._noise_share = np.empty(0), 1.0
         self._longest = longest_step
         self._side = 0  # or the sign of both offsets, where the other side is closed
         self._heading = 0  # toward longer steps or shorter ones
@@ -78,32 +109,29 @@ class Column(Savable):
     def _slopes_from(self, changes: np.ndarray) -> np.ndarray:
         return self._stencil[1, 1:] @ changes / self.offsets()[0]
 
-    def _bend(self, changes: np.ndarray) -> float:
-        return float(np.linalg.norm(self._stencil[2, 1:] @ changes))
+    def _bends_from(self, changes: np.ndarray) -> np.ndarray:
+        """The second differences."""
+        return self._stencil[2, 1:] @ changes
 
     def take(self, changes: np.ndarray, other_changes: np.ndarray, scatter: float) -> None:
         """From the centre to each of the `offsets`. An evaluation is off by at most `scatter`."""
-        slopes, bend, before = self._slopes_from(changes), self._bend(changes), self.error
-        rise = float(np.linalg.norm(slopes)) * self._next_step
-        first, second = np.linalg.norm(self._stencil[1:], axis=1)
-        error = max(first / second * bend / rise, _FINEST) if rise else math.inf
-        if before < math.inf and rise:
-            error = self._compare(slopes, error, bend / rise)
+        first, second = np.linalg.norm(self._stencil[1:], axis=1).tolist()
+        slopes, bends = self._slopes_from(changes), self._bends_from(changes)
+        new = _Difference(self._next_step, slopes, bends, first / second)
+        error, before = new.error_by(bends), self.error
+        if before < math.inf and error < math.inf:
+            old = _Difference(self.step, self.slopes, self._bends, self._noise_share)
+            if new.step > old.step:
+                self.error, error = _errors_of_pair(old, new, before, error)
+            else:
+                error, self.error = _errors_of_pair(new, old, error, before)
+        has_gained = error * (1 if before > _VAGUE else _WORTH_GOING_ON) < self.error
         if error <= self.error:
-            self.slopes, self.other_slopes = slopes, self._slopes_from(other_changes)
-            self.error, self.step = error, self._next_step
-        self._heading = self._heading or (-1 if bend > _CLEARLY_CURVED * scatter else 1)
-        self._plan(has_gained=error * (1 if before > _VAGUE else _WORTH_GOING_ON) < before)
-
-    def _compare(self, slopes: np.ndarray, error: float, bending: float) -> float:
-        """Two steps that agree vouch for each other. Returns the error of the new `slopes`."""
-        gap = max(float(np.linalg.norm(slopes - self.slopes)) / self.norm, _FINEST)
-        if gap > _VAGUE:
-            return error
-        self.error, error = min(self.error, gap), min(error, gap)
-        if self._next_step > self.step:  # less of the rounding, and more of the third derivative
-            error = min(error, self.error * self.step / self._next_step + _TRUNCATION * bending**2)
-        return max(error, _FINEST)
+            self.step, self.slopes, self._bends, self._noise_share = new
+            self.other_slopes, self.error = self._slopes_from(other_changes), error
+        is_curved = np.linalg.norm(bends) > _CLEARLY_CURVED * scatter
+        self._heading = self._heading or (-1 if is_curved else 1)
+        self._plan(has_gained)
 
     def _plan(self, has_gained: bool) -> None:
         """Go on while that pays, and then try the other way once."""
@@ -126,7 +154,7 @@ class NoisyColumn(Column):
         slopes, step = self._slopes_from(changes), self._next_step
         first, second = scatter * np.linalg.norm(self._stencil[1:], axis=1)
         rise = float(np.linalg.norm(slopes)) * step + 1e-300
-        curving = math.sqrt(max(self._bend(changes) ** 2 - 2 * second**2, 0))
+        curving = math.sqrt(max(np.square(self._bends_from(changes)).sum() - 2 * second**2, 0))
         truncation, noise = _TRUNCATION * min(curving / rise, 1e3) ** 2, first / rise
         is_repeat = self.is_measured and step == self.step
         repeats = self._repeats + 1 if is_repeat else 1

@@ -14,7 +14,8 @@ from .linearized import RESOLVED, Linearized, unit_rows
 from .robust import RobustLoss
 
 _USABLE, _PRECISE, _PRECISE_UNDER_NOISE = 30.0, 100.0, 30.0  # as `RESOLVED` is measured
-_SHARP = 1e-3  # the relative error of columns that can show a direction to be flat
+_SHARP, _FAIRLY_SHARP = 1e-7, 1e-3  # relative errors of a column
+_HOPELESS = 0.3  # a standard error beside its variable
 _TOUCHING = 0.1  # of the steps: a limit that is nearer holds the fit back
 _NEGLIGIBLE_STEP = 1e-6  # beside a coordinate's size
 _OPPOSITE = 1e-9  # the two sides of an equality
@@ -76,7 +77,7 @@ class Inference:
     def columns_to_refine(self) -> list[int]:
         blurring = self._linear.blurring(_PRECISE_UNDER_NOISE if self._noise else _PRECISE)
         # With too few residuals some directions are flat, however well they are measured.
-        least = 0 if self._freedom else _SHARP
+        least = 0 if self._freedom else _FAIRLY_SHARP
         return [
             i
             for i, column in enumerate(self._columns)
@@ -93,10 +94,12 @@ class Inference:
         """Whether the directions that look flat are so, and are not merely badly measured.
 
         Either their columns are sharp, or even the steepest slope that could have been missed
-        would leave errors larger than the variables.
+        would leave hopeless errors. Where the model fits to its last digit, nothing more can be known.
         """
-        is_sharp = self._errors <= _SHARP * self._norms
-        is_hopeless = (RESOLVED * self._errors * self._sizes) ** 2 < self._variance
+        fits_exactly = not self._noise and self._scatter() >= self._loss**0.5 / 2
+        is_sharp = self._errors <= (_FAIRLY_SHARP if fits_exactly else _SHARP) * self._norms
+        steepest = self._linear.steepest_flat * self._errors
+        is_hopeless = (_HOPELESS * steepest * self._sizes) ** 2 < self._variance
         return bool((is_sharp | is_hopeless | (self._norms == 0))[self._linear.blurring()].all())
 
     def _is_within(self, reach: float) -> bool:
@@ -104,11 +107,14 @@ class Inference:
         negligible = (_NEGLIGIBLE_STEP * self._norms * self._sizes).max() ** 2
         return self._gain <= max(reach * self._variance, negligible)
 
+    def _scatter(self) -> float:
+        """The most by which noise or rounding moves the residuals."""
+        bounds = 2**0.5 * (self._errors * self._steps)[self._norms > 0]
+        return self._noise or min(bounds, default=0.0)
+
     def _reach_of_noise(self) -> float:
         """The gain, in variances, that the scatter of the model alone may seem to offer."""
-        bounds = 2**0.5 * (self._errors * self._steps)[self._norms > 0]
-        scatter = self._noise or min(bounds, default=0.0)
-        share = min(scatter**2 / self._count / self._variance, 1) if self._variance else 0
+        share = min(self._scatter() ** 2 / self._count / self._variance, 1) if self._variance else 0
         return _NOISE_ALLOWANCE * self._linear.rank * share
 
     def better_point(self) -> np.ndarray | None:

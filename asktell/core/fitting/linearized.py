@@ -42,6 +42,11 @@ class Linearized:
         shares = np.linalg.norm(self._axes[:, self._clarities < clarity], axis=1)
         return shares > _NOTABLE_SHARE / len(shares) ** 0.5
 
+    @property
+    def steepest_flat(self) -> float:
+        """The largest singular value that a direction may really have if it counts as flat."""
+        return 1 + float(self._clarities[self._clarities < RESOLVED].max(initial=0))
+
     def step(self) -> np.ndarray:
         """Gauss-Newton's."""
         return -self.root @ self._along_root

@@ -14,32 +14,33 @@ from asktell.methods.trust.squares_search import NOISE_TEST_AFTER, SquaresSearch
 
 from .findings import Findings
 from .schedule import Schedule
-from .stages import Stage, TrustStage
+from .stages import GlobalStage, Stage, TrustStage
 
 _FEWEST_FOR_A_PATTERN = 8  # residuals beyond the variables
-_CHANCE, _FAINT_PATTERN = 2.0, 0.1  # of a correlation: in deviations, and in itself
+_FAINT_CORRELATION = 0.05  # which real data have, however many there are
+_HINT_OF_A_PATTERN, _CLEAR_PATTERN = 1.0, 2.0
 _SAME_LOSS, _SAME_POINT = 1e-3, 0.05  # beside the loss, and beside each coordinate's size
 _LUCK = 4.0  # deviations of noise
 _SHARE_FOR_AVERAGING = 0.5  # of the budget
 _HOPELESS_PACE = 0.1  # the recent gain of a restart, beside what it lags
 _PATIENCE = 3  # steps a variable over which that gain is taken
-_RETURNS_WITH_A_PATTERN, _MOST_FRUITLESS = 2, 6
+_RETURNS_WITH_A_PATTERN, _FRUITLESS_WITH_A_HINT, _MOST_FRUITLESS = 2, 3, 6
 _SHIFTED_EVERY = 3  # so many restarts, which lets a variable change its sign
 _DECADES = 0.5  # the deviation of a restart's factors, which grows with each that is fruitless
 
 
-def has_pattern(residuals: np.ndarray, dim: int) -> bool:
-    """Whether neighbouring residuals are more alike than errors of measurement would be."""
+def pattern_in(residuals: np.ndarray, dim: int) -> float:
+    """How much alike neighbouring residuals are, in deviations of that for errors of measurement."""
     size = float(np.abs(residuals).max())
     if len(residuals) < dim + _FEWEST_FOR_A_PATTERN or not 0 < size < math.inf:
-        return size > 0
+        return math.inf
     scaled = residuals / size
     correlation = scaled[1:] @ scaled[:-1] / (scaled @ scaled)
-    return bool(abs(correlation) > _CHANCE / len(residuals) ** 0.5 + _FAINT_PATTERN)
+    return float(abs(correlation) / (len(residuals) ** -0.5 + _FAINT_CORRELATION))
 
 
 class FitStage(TrustStage):
-    """It `has_returned` if it comes to a best point that an earlier stage found."""
+    """It `has_returned` if it comes to the best loss that an earlier stage found."""
 
     algorithm: SquaresSearch
     has_returned = False
@@ -66,8 +67,9 @@ class FitStage(TrustStage):
         lag = losses[-1] - best
         if abs(lag) <= tolerance:
             sizes = np.maximum(np.abs(findings.centre), search.sigma0)
-            self.has_returned = (np.abs(search.mean - findings.centre) <= _SAME_POINT * sizes).all()
-            if self.has_returned or (lag > 0 and search.outlook < math.inf):
+            is_there = (np.abs(search.mean - findings.centre) <= _SAME_POINT * sizes).all()
+            if is_there or (lag > 0 and search.outlook < math.inf):
+                self.has_returned = not search.has_idle_variable  # all plateaus are level
                 return "it has drawn level with the best point"
         window = _PATIENCE * (search.space.dim + 2)
         is_slow = len(losses) > 2 * window and losses[-window] - losses[-1] < _HOPELESS_PACE * lag
@@ -85,7 +87,7 @@ class FitSchedule(Schedule):
     _trust_beats_descent_up_to = math.inf
     _exploring = True
     _returns = _fruitless_fits = 0
-    _is_exact = _is_patterned = False  # the best fit's residuals
+    _is_exact, _pattern = False, math.inf  # of the best fit's residuals
 
     @property
     def first_noise_test(self) -> int:
@@ -94,7 +96,7 @@ class FitSchedule(Schedule):
     def see(self, generation: Generation) -> None:
         best, vectors = generation.best()[0], generation.vectors
         if vectors is not None and generation.losses[best] == self._findings.incumbent.loss:
-            self._is_patterned = has_pattern(vectors[best], self._space.dim)
+            self._pattern = pattern_in(vectors[best], self._space.dim)
 
     def under_noise(self, running: Stage | None) -> Stage:
         if self._exploring and isinstance(running, FitStage):
@@ -107,6 +109,8 @@ class FitSchedule(Schedule):
         return super().under_noise(None)
 
     def _account_for(self, done: Stage) -> None:
+        if isinstance(done, GlobalStage):  # a gain by luck in the rounding is none
+            done.rank_before = done.rank_before[0], (1 - _SAME_LOSS) * done.rank_before[1]
         super()._account_for(done)
         violation, loss = self._findings.incumbent.rank
         margin = done.tolerance(loss) if isinstance(done, FitStage) else _SAME_LOSS * loss
@@ -159,10 +163,12 @@ class FitSchedule(Schedule):
             return None
         if self._is_exact:
             return "the residuals are zero"
-        if self._returns >= (_RETURNS_WITH_A_PATTERN if self._is_patterned else 1):
+        has_pattern = self._pattern > _CLEAR_PATTERN
+        if self._returns >= (_RETURNS_WITH_A_PATTERN if has_pattern else 1):
             return "searches from several starts agree"
-        if self._fruitless_fits and not self._is_patterned:
-            return "the residuals look like noise, and another start found nothing better"
+        wanted = _FRUITLESS_WITH_A_HINT if self._pattern > _HINT_OF_A_PATTERN else 1
+        if self._fruitless_fits >= wanted and not has_pattern:
+            return "the residuals look like noise, and other starts found nothing better"
         return None
 
     def _fit_start(self) -> np.ndarray:

@@ -19,7 +19,9 @@ _STEPS_AT_REST = 2
 _WITHIN_NOISE = 3.0  # deviations
 _OUT_OF_THE_NOISE = 1.7  # further growth of a region over which the loss changes too little
 # The residuals' norm, beside what the variables contribute to them.
-_VANISHED, _EXACT, _EXACT_IF_ROUNDED = 1e-13, 1e-10, 1e-4
+_VANISHED, _EXACT, _EXACT_IF_ROUNDED = 1e-13, 1e-10, 1e-5
+_CLOSE = 1e-3  # beside the variables: the points whose slopes show that contribution
+_IDLE = 0.01  # a variable's contribution, beside the residuals
 NOISE_TEST_AFTER = 100  # the models of many residuals find noise by themselves
 
 
@@ -38,7 +40,9 @@ class SquaresSearch(TrustSearch):
 
     def move_to(self, mean: np.ndarray) -> None:
         super().move_to(mean)
-        self._steps_at_rest, self._relative_misfit = 0, np.inf
+        self._steps_at_rest, self._relative_misfit = 0.0, np.inf
+        self._least_signal = 0.0  # the loss's rise over the region in its flattest direction
+        self.has_idle_variable = False  # as on a plateau
         self.fits_exactly = False  # the residuals are as good as zero, so no point can be better
 
     def take_in(self, generation: Generation) -> None:
@@ -60,24 +64,35 @@ class SquaresSearch(TrustSearch):
     def _fit(self, rows: np.ndarray, suspects_noise: bool) -> Model:
         known = self._samples, rows, self._region, (self._variances, self._shared_variances)
         model = SquaresModel(*known, noisy=self.noisy, suspects_noise=suspects_noise)
-        sizes = np.maximum(np.abs(self.mean), self.sigma0)
-        span = np.linalg.norm(self._region.by_coordinate(model.jacobian) * sizes)
-        misfit = self._samples.outputs[rows[0], 0] ** 0.5
+        self._inspect(model, rows)
+        return model
+
+    def _inspect(self, model: SquaresModel, rows: np.ndarray) -> None:
+        samples, sizes = self._samples, np.maximum(np.abs(self.mean), self.sigma0)
+        misfit, near = samples.outputs[rows[0], 0] ** 0.5, rows[1:]
+        # Not by the model's slopes, which one wild value may throw off.
+        changes = np.linalg.norm(samples.sketches[near] - samples.sketches[rows[0]], axis=1)
+        moves = np.linalg.norm((samples.points[near] - self.mean) / sizes, axis=1)
+        is_close = (moves > 0) & (moves < _CLOSE)
+        span = max(changes[is_close] / moves[is_close], default=0.0)
         self._relative_misfit = misfit / (span + 1e-150)
         is_scatter = misfit < _WITHIN_NOISE * model.scatter
         self.fits_exactly = self._relative_misfit < (_EXACT_IF_ROUNDED if is_scatter else _EXACT)
-        return model
+        effects = np.linalg.norm(self._region.by_coordinate(model.jacobian), axis=0) * sizes
+        self.has_idle_variable = bool((effects < _IDLE * misfit).any())
+        self._least_signal = float(np.linalg.svdvals(model.jacobian)[-1]) ** 2
 
     def _assess(self, planner: Planner, step: Trial, doubt: float) -> bool:
-        is_futile, loss = super()._assess(planner, step, doubt), planner.model.mean.values[0]
-        is_feasible = (planner.model.mean.values[1:] <= 0).all()
-        is_done = step.promise <= _NEGLIGIBLE_GAIN * loss + self._noise
-        is_sure = (
-            self.outlook <= _NEGLIGIBLE_DOUBT * loss + _WITHIN_NOISE * self._noise < self.signal
-        )
+        is_futile, values = super()._assess(planner, step, doubt), planner.model.mean.values
+        is_done = step.promise <= _NEGLIGIBLE_GAIN * values[0] + self._noise
+        negligible = _NEGLIGIBLE_DOUBT * values[0] + _WITHIN_NOISE * self._noise
+        # Rounding may hide the slope along a valley until the region has stretched along it.
+        sureness = 1 if self._least_signal > self._noise else 1 / (self.space.dim + 2)
+        sureness *= self.outlook <= negligible < self.signal
         if self._relative_misfit < _VANISHED and step.length < 1 / 2:
-            is_done = is_sure = True
-        self._steps_at_rest = self._steps_at_rest + is_sure if is_done and is_feasible else 0
+            is_done, sureness = True, 1
+        is_at_rest = is_done and (values[1:] <= 0).all()
+        self._steps_at_rest = self._steps_at_rest + sureness if is_at_rest else 0
         return is_futile
 
     def _resize(self, steps: PendingSteps, outputs: np.ndarray) -> None:
