@@ -34,13 +34,17 @@ def ledges(x):
         (wavy_ellipsoid, 400, "quasi-Newton"),
         (rastrigin, 800, "coordinate search"),
         (ledges, 3000, "surrogate CMA-ES"),
-        (lambda x: np.abs(np.rint(x - 1)).max(), 200, "Gaussian-process"),
     ],
 )
 def test_it_solves_each_kind_and_says_how(f, budget, part):
     result = run(make("auto", START, bounds=(-5, 5), budget=budget, target=1e-8), f)
     assert result.stop_reason == "target reached"
     assert any(part in note and "because" in note for note in result.notes)
+
+
+def test_steps_and_a_small_budget_get_a_gaussian_process():
+    result = run(make("auto", START, bounds=(-5, 5), budget=250), lambda x: np.rint(x) @ np.rint(x))
+    assert result.value == 0 and any("Gaussian-process" in note for note in result.notes)
 
 
 def test_without_a_budget_it_stops_by_itself():

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from asktell.spaces.space import Space
 from asktell.storage import Savable
 
 from .polynomial import Polynomials
@@ -20,7 +21,13 @@ from .taylor import (
     first_variances,
 )
 
+_SPARE_POINTS = 6  # beyond twice what a quadratic needs
+_MOST_POINTS = 150  # a fit costs their cube
+_POINTS_UNDER_NOISE = 100
+_ROUNDS_IN_A_FIT = 2  # at least, with many workers
+_LARGEST_FIT = 400  # even with very many
 _FARTHEST = 1e9  # radii; the series' powers would overflow
+_WILD = 1e4  # typical rises; such a point, as beside a pole, is left out of the fit
 _LARGEST_RISE = 1e30  # beside the typical one
 _LOG_VARIANCE_RANGE = (-300, 200)
 _OWN_FITS = 12  # constraints beyond the nearest so many share one fit, so their cost is linear
@@ -51,6 +58,15 @@ class Variances(Savable):
 
 def _log_units(scales: np.ndarray, radius: float) -> np.ndarray:
     return 2 * (np.log(scales)[:, None] * VALUE_POWERS - np.log(radius) * LENGTH_POWERS)
+
+
+def points_in_a_fit(space: Space, workers: int, spent_at_noise: int) -> int:
+    """The centre included."""
+    dim = space.dim
+    wanted = min((dim + 1) * (dim + 2) + _SPARE_POINTS, max(_MOST_POINTS, 3 * dim))
+    if spent_at_noise > wanted or space.discrete is not None:
+        wanted = max(wanted, _POINTS_UNDER_NOISE)
+    return min(max(wanted, _ROUNDS_IN_A_FIT * workers), _LARGEST_FIT) + 1
 
 
 def nearest_rows(samples: Samples, region: Region, count: int) -> np.ndarray:
@@ -140,6 +156,8 @@ class Model:
         sizes = np.minimum(np.abs(self._outputs[:, group]) / scales, _LARGEST_RISE)
         scatter = np.zeros((3, len(sizes)))
         scatter[0, 1:] = self._kernel.norms ** (DEGREE + 1)
+        is_wild = np.abs(rises).max(axis=1) > _WILD * (1 + self._kernel.norms) ** 2
+        rises[is_wild], scatter[0, 1:][is_wild] = 0, _LARGEST_RISE**2
         scatter[1] = 1 / self._counts
         scatter[2] = (sizes * sizes).mean(axis=1) / self._counts
         least = np.full(len(variances), 1e-130)

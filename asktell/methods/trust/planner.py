@@ -6,6 +6,7 @@ import numpy as np
 from scipy.linalg import lapack
 
 from asktell.spaces.space import Space
+from asktell.storage import Savable
 
 from .merit import Merit
 from .model import Model
@@ -14,6 +15,9 @@ from .samples import Samples
 from .subproblem import Ball, Step, best_step
 from .walls import wall_against_failures, walls_of_space
 
+_AT_THE_RIM = 0.9  # radii
+_REACHES = (2.5, 0.4, 6.0, 0.15)  # of further steps in a batch, beside the first one's length
+_WORKERS_A_STEP = 4
 _SIMILAR_REACH = 0.7  # two ends that go this nearly as far are chosen between by their merit
 _LEAST_REACH = 0.3  # of a sample along its direction, once the bounds have cut it
 
@@ -24,6 +28,20 @@ class Trial(NamedTuple):
     point: np.ndarray
     length: float
     promise: float
+
+    @property
+    def is_held_back(self) -> bool:
+        """By the region: it ends at the rim."""
+        return self.length > _AT_THE_RIM
+
+
+class PendingSteps(Savable):
+    """The steps that are out, at the head of their generation, and what they are measured by."""
+
+    def __init__(self, trials: list[Trial], before: np.ndarray, is_jump: bool = False) -> None:
+        self.lengths = np.array([trial.length for trial in trials])
+        self.promises = np.array([trial.promise for trial in trials])
+        self.before, self.is_jump = before, is_jump
 
 
 class Planner:
@@ -48,6 +66,16 @@ class Planner:
     def step(self, reach: float = 1.0) -> Trial:
         """The best point within `reach` radii."""
         return self.trial(self._main if reach == 1 else self.solve(reach))
+
+    def further_steps(self, first: Trial, workers: int) -> list[Trial]:
+        """Shorter ones, and longer ones if the region held the first back."""
+        reaches = [reach for reach in _REACHES if reach < 1 or first.is_held_back]
+        steps = [first]
+        for reach in reaches[: workers // _WORKERS_A_STEP]:
+            trial = self.step(reach * first.length)
+            if trial.promise > 0 and all((trial.point != other.point).any() for other in steps):
+                steps.append(trial)
+        return steps[1:]
 
     def trial(self, step: Step) -> Trial:
         offset = step.offset

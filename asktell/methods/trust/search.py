@@ -8,42 +8,36 @@ import numpy as np
 from asktell.core.algorithm import Algorithm, Setup, Summary
 from asktell.core.generation import Generation, best_of
 from asktell.errors import check_memory
-from asktell.storage import Savable
 from asktell.threads import one_thread
 
 from .design import Design
 from .lattice import LatticePlanner
 from .merit import Merit
-from .model import Model, Variances, nearest_rows
-from .planner import Planner, Trial
+from .model import Model, Variances, nearest_rows, points_in_a_fit
+from .planner import PendingSteps, Planner, Trial
 from .region import Region
 from .samples import Samples
 from .scatter import scatter_about, scatter_widely
 
 TRUST_LIMIT = 100
 _NARROWING_FOR_CONSTRAINTS = 0.65  # of the first steps: their slopes at the start matter most
-_SPARE_POINTS = 6  # beyond twice what a quadratic needs
-_MOST_POINTS = 150  # a fit costs their cube
-_ROUNDS_IN_A_FIT = 2  # at least, with many workers
-_POINTS_UNDER_NOISE = 100
-_LARGEST_FIT = 400  # even with very many workers
 _DOUBT = 2.0  # a slope's deviation over the promised gain, above which a sample comes first
 _CLEAR_SIGNAL = 10.0  # times the noise: what the merit should change by over the region
 _SLOW_SHRINKAGE, _SLOW_GROWTH, _SHRINKAGE_AT_REST, _AFTER_FAILURE = 0.95, 1.2, 0.3, 0.5
 _NEGLIGIBLE, _BELOW_ROUNDING = 1e-14, 0.01  # gains beside the loss, and beside its rounding
 _IDLENESS_IF_BLIND = 0.25  # of a step that promises nothing
 _FARTHEST_MOVE = 4  # radii; the region grows to fit a longer one
+_IDLE_UNDER_NOISE = 150  # steps that promise nothing, before the search has converged
 _SHORTEST = 1e-12  # step, beside a coordinate's size
 _LUCK = 1.0  # deviations by which a step may be worse, and any other point must be better
 _MOST_REPEATS, _REPEATS_WITHOUT_BUDGET = 64, 8
-_REACHES = (2.5, 0.4, 6.0, 0.15)  # of further steps in a batch, beside the first one's length
-_WORKERS_A_STEP = 4
 _SPARE_FOR_A_REPEAT = 3  # workers
 _NOISE_TEST_AFTER, _ROUNDS_BEFORE_A_NOISE_TEST = 30, 40
 _FORGIVEN = 0.3  # of a poor step, by each good one
-_AT_THE_RIM = 0.9  # radii; the region has held back a longer step
 _REACH_OF_THE_ESTIMATE = 0.5  # radii
 _FITS_TO_FIND_NOISE = 3  # its size, once a repeat has shown that there is some
+_ROUGH = 1e-9  # of the loss
+_NO_GAIN = "converged: the model promises no further gain"
 _RUNAWAY = 1e100
 
 
@@ -54,21 +48,13 @@ def first_noise_test(workers: int) -> int:
     return _NOISE_TEST_AFTER
 
 
-class PendingSteps(Savable):
-    """The steps that are out, at the head of their generation, and what they are measured by."""
-
-    def __init__(self, trials: list[Trial], before: np.ndarray, is_jump: bool = False) -> None:
-        self.lengths = np.array([trial.length for trial in trials])
-        self.promises = np.array([trial.promise for trial in trials])
-        self.before, self.is_jump = before, is_jump
-
-
 class TrustSearch(Algorithm):
     reads_constraints = True
     reads_failures = True
     learns_from_surplus = True
     seed_group = 1  # a model averages over independent errors
     _first_width = 1.25  # sigmas; wide first steps see past ripples and rounding
+    _loss_when_rough = math.inf
     _new_samples: type[Samples] = Samples
     _new_design: type[Design] = Design
     _suspicious_steps = 6  # poor ones, after which noise is looked for
@@ -164,7 +150,24 @@ class TrustSearch(Algorithm):
             self._resize(steps, outputs)
             self._move_to_best(points, outputs, len(steps.lengths))
         self._forget_far_samples()
-        return self._verdict()
+        verdict = self._verdict()
+        if verdict == _NO_GAIN and self._may_mistake_a_kink_for_noise():
+            return self._look_afresh()
+        return verdict
+
+    def _may_mistake_a_kink_for_noise(self) -> bool:
+        """Whether the model found roughness, and the search has gained since it last did."""
+        loss = math.inf if self.outputs is None else self._merit.of(self.outputs)
+        rounding = self._samples.rounding.relative_at(loss) * abs(loss)
+        is_rough = not self.noisy and self._noise > _CLEAR_SIGNAL * max(
+            rounding, _ROUGH * abs(loss)
+        )
+        return is_rough and loss < self._loss_when_rough - self._noise
+
+    def _look_afresh(self) -> None:
+        self._loss_when_rough = float(self._merit.of(self.outputs))
+        self._samples.keep(np.array([self._samples.find(self.mean)]))
+        self.start(self.mean, _SHRINKAGE_AT_REST * self._region.widths, 1)
 
     def expect_noise(self) -> None:
         super().expect_noise()
@@ -233,11 +236,7 @@ class TrustSearch(Algorithm):
     # One iteration.
 
     def _capacity(self) -> int:
-        dim = self.space.dim
-        wanted = min((dim + 1) * (dim + 2) + _SPARE_POINTS, max(_MOST_POINTS, 3 * dim))
-        if self._spent_at_noise > wanted or self.space.discrete is not None:
-            wanted = max(wanted, _POINTS_UNDER_NOISE)
-        return min(max(wanted, _ROUNDS_IN_A_FIT * self.workers), _LARGEST_FIT) + 1
+        return points_in_a_fit(self.space, self.workers, self._spent_at_noise)
 
     def _iterate(self) -> np.ndarray:
         is_new_to_noise = self.noisy and self._noisy_fits < _FITS_TO_FIND_NOISE
@@ -283,7 +282,7 @@ class TrustSearch(Algorithm):
         wants_sample = is_futile or is_unsure
         steps = [] if is_futile or (is_unsure and self.workers == 1) else [step]
         if steps:
-            steps += self._further_steps(planner, step)
+            steps += planner.further_steps(step, self.workers)
         self._steps = PendingSteps(steps, before)
         points = [trial.point for trial in steps]
         if wants_sample and (point := planner.sample_along(direction)) is not None:
@@ -298,7 +297,7 @@ class TrustSearch(Algorithm):
         """Note how much is left to gain, beside the noise. Is `step` not worth an evaluation?"""
         self._noise, self.signal = planner.noise, planner.signal()
         self._is_at_noise = step.promise < self._noise
-        self.outlook = max(step.promise, 0) + doubt if step.length < _AT_THE_RIM else math.inf
+        self.outlook = max(step.promise, 0) + doubt if not step.is_held_back else math.inf
         sizes = np.maximum(np.abs(self.mean), self.sigma0)
         is_short = (np.abs(step.point - self.mean) <= _SHORTEST * sizes).all()
         negligible = _NEGLIGIBLE * abs(planner.model.mean.values[0])
@@ -315,7 +314,7 @@ class TrustSearch(Algorithm):
 
     def _jump(self, planner: LatticePlanner, step: Trial) -> Trial | None:
         """A change of whole numbers or choices, if it promises more than the step."""
-        is_under_way = step.length > _AT_THE_RIM and not self._stumbled
+        is_under_way = step.is_held_back and not self._stumbled
         if (self._jump_failed or is_under_way) and not self._idle:
             self._jump_failed = False
             return None
@@ -324,16 +323,6 @@ class TrustSearch(Algorithm):
             return jump
         jump = planner.untried_neighbour() if self._idle else jump._replace(length=0)
         return jump if jump.length else None
-
-    def _further_steps(self, planner: Planner, step: Trial) -> list[Trial]:
-        """Shorter ones, and longer ones if the region held the first back."""
-        reaches = [reach for reach in _REACHES if reach < 1 or step.length > _AT_THE_RIM]
-        steps = [step]
-        for reach in reaches[: self.workers // _WORKERS_A_STEP]:
-            trial = planner.step(reach * step.length)
-            if trial.promise > 0 and all((trial.point != other.point).any() for other in steps):
-                steps.append(trial)
-        return steps[1:]
 
     # After its results.
 
@@ -409,8 +398,8 @@ class TrustSearch(Algorithm):
             return "diverged: the objective seems to have no bound"
         if self.noisy:
             is_over = self.budget == math.inf and self._repeats >= _REPEATS_WITHOUT_BUDGET
-            if self._is_at_noise or self._idle < _MOST_POINTS:
+            if self._is_at_noise or self._idle < _IDLE_UNDER_NOISE:
                 return "converged: noise hides any further gain" if is_over else None
         if self._idle > (self.space.dim + 2) / min(self.workers, self.space.dim):
-            return "converged: the model promises no further gain"
+            return _NO_GAIN
         return None
