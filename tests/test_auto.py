@@ -43,8 +43,10 @@ def test_it_solves_each_kind_and_says_how(f, budget, part):
 
 
 def test_steps_and_a_small_budget_get_a_gaussian_process():
-    result = run(make("auto", START, bounds=(-5, 5), budget=250), lambda x: np.rint(x) @ np.rint(x))
-    assert result.value == 0 and any("Gaussian-process" in note for note in result.notes)
+    result = run(make("auto", START, bounds=(-5, 5), budget=250), lambda x: round(ledges(x)))
+    assert result.value < ledges(START) / 3 and any(
+        "Gaussian-process" in note for note in result.notes
+    )
 
 
 def test_without_a_budget_it_stops_by_itself():

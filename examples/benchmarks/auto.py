@@ -17,7 +17,7 @@ from pathlib import Path
 
 import numpy as np
 from asktell.adapters.coco import FUNCTIONS, GROUPS
-from contest import print_table, verdict
+from contest import print_table
 
 import asktell
 from asktell.cli.common import counts
@@ -27,20 +27,14 @@ from asktell.plotting import new_figure
 
 CACHE = Path(__file__).parent / "cache" / "bbob_peers.csv"
 FIRST_REPORTED = 6
-# peer: (the least ratio, the aim)
-TARGETS = {
-    "pycma:lq": (1.5, 2),
-    "scipy:SLSQP": (2, 3),
-    "pycma:ipop": (4, 6),
-    "nevergrad:NgIohTuned": (4, 6),
-    "nevergrad:NGOpt": (4, 6),
-}
+PEERS = ["pycma:lq", "scipy:SLSQP", "pycma:ipop", "nevergrad:NgIohTuned", "nevergrad:NGOpt"]
+NOT_SEPARABLE = [function for function in FUNCTIONS if function not in GROUPS["separable"]]
 
 # The runs of a method map (variables, instance, function) to the 51 first hits.
 
 
 def read_cache():
-    peers = {peer: {} for peer in TARGETS}
+    peers = {peer: {} for peer in PEERS}
     with CACHE.open(newline="") as file:
         for row in csv.DictReader(file):
             hits = np.full(len(PRECISIONS), np.inf)
@@ -101,12 +95,12 @@ def share(runs, cases, per_variable):
 
 def print_ratios(ours, peers, dims):
     rows = []
-    for peer, (least, aim) in TARGETS.items():
-        ratios = [ratio(peers[peer], ours, [dim]) for dim in dims]
-        cells = [f"{r} {verdict(r.value >= least)}" if r else "not run" for r in ratios]
-        rows.append([peer, *cells, ratio(peers[peer], ours, dims) or "not run", least, aim])
+    for peer in PEERS:
+        for name, functions in {"all": FUNCTIONS, "not separable": NOT_SEPARABLE}.items():
+            ratios = [ratio(peers[peer], ours, some, functions) for some in [*zip(dims), dims]]
+            rows.append([peer, name, *(each or "not run" for each in ratios)])
     header = [f"{dim} variables" for dim in dims]
-    print_table(["peer's evaluations over ours", *header, "all", "at least", "aim"], rows)
+    print_table(["peer's evaluations over ours", "functions", *header, "all"], rows)
 
 
 def print_shares(ours, peers, dims):
@@ -121,7 +115,7 @@ def print_shares(ours, peers, dims):
             ]
             if pairs:
                 own, best, peer = min(pairs, key=lambda pair: pair[0] - pair[1])
-            row.append(f"{own:.3f} / {best:.3f} {peer} {verdict(own >= best)}" if pairs else "-")
+            row.append(f"{own:.3f} / {best:.3f} {peer}" if pairs else "-")
         rows.append(row)
     print_table(["targets hit: ours / best peer's", *(f"{dim} variables" for dim in dims)], rows)
 
@@ -134,9 +128,9 @@ def print_groups(ours, peers, dims, groups):
             ratios = {peer: ratio(runs, ours, [dim], functions) for peer, runs in peers.items()}
             found = [(r.value, peer) for peer, r in ratios.items() if r and r.value > 0]
             value, peer = min(found, default=(0, None))
-            row.append(f"{value:.2f} {peer} {verdict(value >= 1 / 1.5)}" if peer else "-")
+            row.append(f"{value:.2f} {peer}" if peer else "-")
         rows.append(row)
-    header = "best peer's evaluations over ours, at least 0.67"
+    header = "best peer's evaluations over ours"
     print_table([header, *(f"{dim} variables" for dim in dims)], rows)
 
 
@@ -172,7 +166,7 @@ def main():
     parser.add_argument("--functions", type=counts, default=FUNCTIONS)
     parser.add_argument("--workers", type=int, default=1)
     parser.add_argument("--details", action="store_true", help="add a row for each function")
-    parser.add_argument("--refresh", choices=TARGETS, help="run this peer and keep its hits")
+    parser.add_argument("--refresh", choices=PEERS, help="run this peer and keep its hits")
     parser.add_argument("--plot", metavar="FILE", help="also draw the shares of targets hit")
     args = parser.parse_args()
     peers = read_cache()

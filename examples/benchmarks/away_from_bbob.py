@@ -6,7 +6,7 @@ ends, and pycma is given each variable's scale. --budget is in evaluations for e
 """
 
 import numpy as np
-from contest import arguments, print_table, verdict
+from contest import arguments, print_table
 from model_fits import MODELS, make_fit
 from optimagic.benchmarking.more_wild import MORE_WILD_PROBLEMS
 
@@ -66,11 +66,9 @@ def main():
         for label, each in hits.items():
             cost = np.exp(np.log(np.minimum(each[:, 0], 2 * budgets)).mean())
             ratio = evaluation_ratio(each, hits[first], budgets)
-            met = verdict(solved[first] >= solved[label] and ratio.value >= 1.5)
-            is_peer = label in [peer.label for peer in peers]
-            rows.append([label, solved[label], round(cost), ratio, met if is_peer else ""])
+            rows.append([label, solved[label], round(cost), ratio])
         header = ["method", "solved", "evaluations, geometric mean", f"over {first}'s"]
-        print_table([*header, "target: as many solved, ratio 1.5"], rows)
+        print_table(header, rows)
 
 
 if __name__ == "__main__":

@@ -6,7 +6,7 @@ targets. Every method starts from the suite's feasible point. --budget is for ea
 
 import cocoex
 import numpy as np
-from contest import arguments, coco_optimum, print_table, until_over, verdict
+from contest import arguments, coco_optimum, print_table, until_over
 
 from asktell.comparison.measures import evaluation_ratio
 from asktell.comparison.problem import PRECISIONS, Counter, Problem, first_hits
@@ -62,12 +62,12 @@ def main():
         columns = [np.isfinite(each).mean(axis=1) for each in found.values()]
         print_table(["problem", *found], zip(suite.ids(), *columns))
     shares = {name: np.isfinite(each).mean() for name, each in found.items()}
-    rows = [[name, share, "", ""] for name, share in shares.items()]
+    rows = [[name, share, ""] for name, share in shares.items()]
     for row in [] if args.only_ours else rows[:-1]:
         ratio = evaluation_ratio(found[PEER], found[row[0]], np.full(len(suite), budget))
-        row[2:] = ratio, verdict(row[1] >= shares[PEER] and ratio.value >= 1)
+        row[2] = ratio
     print(f"{len(suite)} problems, {budget} evaluations\n")
-    header = ["method", "share of targets hit", "pycma's evaluations over ours", "target: level"]
+    header = ["method", "share of targets hit", "pycma's evaluations over ours"]
     print_table(header, rows)
 
 

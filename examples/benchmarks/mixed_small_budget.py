@@ -7,7 +7,7 @@ Each seed moves the optimum, so that no method gains by starting in the middle.
 import math
 
 import numpy as np
-from contest import arguments, print_table, verdict
+from contest import arguments, print_table
 
 import asktell
 
@@ -138,11 +138,10 @@ def main():
         )
         for budget, each in zip(BUDGETS, values.T):
             if args.details:
-                rows += [[f"seed {seed}", budget, *row, ""] for seed, row in zip(seeds, each)]
+                rows += [[f"seed {seed}", budget, *row] for seed, row in zip(seeds, each)]
             medians = np.median(each, axis=0)
-            met = "" if args.only_ours else verdict(medians[0] <= medians[-1])
-            rows.append([make.__name__, budget, *medians, met])
-    print_table(["problem", "evaluations", *runs, "target: at most Optuna's"], rows)
+            rows.append([make.__name__, budget, *medians])
+    print_table(["problem", "evaluations", *runs], rows)
 
 
 if __name__ == "__main__":

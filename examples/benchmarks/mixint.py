@@ -8,7 +8,7 @@ import itertools
 
 import cocoex
 import numpy as np
-from contest import arguments, coco_optimum, print_table, until_over, verdict
+from contest import arguments, coco_optimum, print_table, until_over
 
 import asktell
 from asktell.comparison.problem import PRECISIONS, Counter, Problem, first_hits
@@ -104,13 +104,11 @@ def main():
         found = {name: shares(run, dim, args) for name, run in runs.items()}
         if args.details:
             problems = next(iter(found.values()))
-            rows += [[key, *(each[key] for each in found.values()), ""] for key in problems]
+            rows += [[key, *(each[key] for each in found.values())] for key in problems]
         means = {name: np.mean(list(each.values())) for name, each in found.items()}
-        best = max(means.get(name, 0) for name in PEERS)
-        met = ", ".join(verdict(means[method.label] >= best) for method in args.methods)
-        rows.append([dim, *means.values(), "" if args.only_ours else met])
+        rows.append([dim, *means.values()])
     print(f"Share of targets hit in {args.budget} d evaluations\n")
-    print_table(["variables", *runs, "target: the best peer's share"], rows)
+    print_table(["variables", *runs], rows)
 
 
 if __name__ == "__main__":

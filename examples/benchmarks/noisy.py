@@ -5,7 +5,7 @@ seeds. Every method is told that the function is noisy.
 """
 
 import numpy as np
-from contest import arguments, print_table, until_over, verdict
+from contest import arguments, print_table, until_over
 from scipy.stats import special_ortho_group
 
 from asktell.comparison.naming import read_contenders
@@ -68,11 +68,9 @@ def main():
         medians = {label: np.median(each) for label, each in errors.items()}
         best = min((medians[peer] for peer in peers), default=np.nan)
         ratios = [medians[method.label] / best for method in args.methods if peers]
-        rows.append(
-            [name, *medians.values(), ", ".join(f"{r:.2g} {verdict(r <= 1)}" for r in ratios)]
-        )
+        rows.append([name, *medians.values(), ", ".join(f"{r:.2g}" for r in ratios)])
     print(f"True error after {args.budget} evaluations\n")
-    print_table(["function", *runs, "over the best peer's: at most 1, aim 0.5"], rows)
+    print_table(["function", *runs, "over the best peer's"], rows)
 
 
 if __name__ == "__main__":

@@ -27,6 +27,7 @@ _STUMBLES = 11  # poor steps, less a share of the good ones, that make a model s
 _IMPATIENCE = 0.35  # the power of the workers by which fewer suffice, as each had more to go on
 _RUGGED_GENERATIONS = 3  # in a row, that a quadratic cannot rank
 _CLOSER_AFTER_A_STALL = 0.01  # ripples at every scale kept the search from narrowing
+_TRUST_WINDOW = 5  # steps a variable, over which progress is judged
 _LONGEST_TRUST = 120  # steps a variable
 _AVERAGING_NEEDS = 100  # evaluations a variable, for CMA-ES to do better under noise than a model
 _FAILURES_AT_THE_START = 20  # in a row, and more with workers
@@ -74,6 +75,7 @@ class LocalStage(Stage):
     """A search for the nearest optimum. One that `polishes` starts from the best point."""
 
     began_flat = False
+    _lowest = math.inf
 
     def __init__(self, algorithm: Algorithm, polishes: bool) -> None:
         super().__init__(algorithm)
@@ -99,6 +101,7 @@ class TrustStage(LocalStage):
     is_sampler = True
     struggles = False
     _has_struggled = False
+    _idle = 0.0  # steps without a gain; a batch counts as the root of its size
 
     @property
     def is_unfinished(self) -> bool:
@@ -127,14 +130,21 @@ class TrustStage(LocalStage):
         if search.stumbles >= _STUMBLES / search.workers**_IMPATIENCE and not self._has_struggled:
             self.struggles = self._has_struggled = True
             return "the model fits badly"
-        return "it crawls" if is_long or self._crawls(window=5 * (dim + 3)) else None
+        if generation.constraints is None and self._has_stalled(generation):
+            return "it has stalled"
+        return "it crawls" if is_long or self._crawls(_TRUST_WINDOW * (dim + 3)) else None
+
+    def _has_stalled(self, generation: Generation) -> bool:
+        lowest = float(np.fmin.reduce(generation.losses))
+        self._idle = 0 if lowest < self._lowest else self._idle + len(generation.losses) ** 0.5
+        self._lowest = min(self._lowest, lowest)
+        return self._idle > _TRUST_WINDOW * (self.algorithm.space.dim + 3)
 
 
 class DescentStage(LocalStage):
     """Quasi-Newton descent. One that polishes is not judged rugged."""
 
     algorithm: DifferenceDescent
-    _lowest = math.inf
 
     def _give_up(self, generation: Generation, findings: Findings) -> str | None:
         incumbent = findings.incumbent
