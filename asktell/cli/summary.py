@@ -21,7 +21,8 @@ def outcome_of(result: "Result", stop_reason: str | None, limits: Sequence[Limit
     data = {name: getattr(result, name) for name in fields} | {"stop_reason": stop_reason}
     measured = _measured(result, limits)
     data["constraints"] = measured
-    error = f" +/- {result.standard_error:.2g}" if result.standard_error else ""
+    has_error = len(result.objectives) == 1 and result.standard_error
+    error = f" +/- {result.standard_error:.2g}" if has_error else ""
     value, x, front = _show(result.value) + error, _show_point(result.x), []
     if len(result.objectives) > 1:
         data["objectives"] = list(result.objectives)

@@ -273,7 +273,7 @@ class Books(Savable):
         result = Result(
             x=self.space.value(now.row),
             value=self.goal.value(now.loss, now.vector),
-            standard_error=now.error,
+            standard_error=now.error if now.errors is None else now.errors,
             feasible=not now.violation and (tally.any_succeeded or not self.goal.constraint_count),
             constraints=None if now.constraints is None else arrays.copy(now.constraints),
             evaluations=tally.evaluations,

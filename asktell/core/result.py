@@ -30,7 +30,7 @@ class Result:
         x: The best point seen, in the form of `x0`. Under noise, the method's estimate.
         value: The value at `x`, in your sign. For residuals, their sum of squares; for several
             objectives, an array with one for each.
-        standard_error: Of `value` under noise; otherwise `None`.
+        standard_error: Of `value` under noise, and an array if that is one; otherwise `None`.
         feasible: Whether `x` meets the constraints.
         constraints: Their values at `x`, at most 0 where met; `None` without constraints.
             `broken` names those that are not met.
@@ -59,7 +59,7 @@ class Result:
 
     x: Any
     value: Any
-    standard_error: float | None
+    standard_error: Any
     feasible: bool
     constraints: np.ndarray | None
     evaluations: int

@@ -20,7 +20,8 @@ _LEADING_COLUMNS = 3  # of the history: evaluations, loss and step size, before 
 class Verdict(Savable):
     """A row with its loss, by how much it breaks its constraints, and the loss's error.
 
-    `vector` holds its raw residuals, or its objectives turned to be minimized.
+    `vector` holds its raw residuals, or its objectives turned to be minimized. Under noise,
+    `errors` are those of the objectives.
     """
 
     def __init__(
@@ -31,7 +32,9 @@ class Verdict(Savable):
         constraints: np.ndarray | None = None,
         error: float | None = None,
         vector: np.ndarray | None = None,
+        errors: np.ndarray | None = None,
     ) -> None:
+        self.errors = errors
         self.row, self.loss, self.error, self.vector = row, loss, error, vector
         self.violation, self.constraints = violation, constraints
 

@@ -225,7 +225,9 @@ class Verifier(Savable):
     def _hints(self) -> NoiseHints:
         best = self._tally.best
         jump = max(self._largest_jump, self._test.range_of_few_values)
-        return NoiseHints(math.nan if best.violation else best.loss, jump)
+        return NoiseHints(
+            math.nan if best.violation else best.loss, jump, self._goal.kind == "front"
+        )
 
     def to_record(self, now: Verdict) -> Record:
         recommendation = now.to_record() if self.noisy else None

@@ -35,13 +35,15 @@ class FrontBooks(Savable):
 
     def verdict(self, verified: Verdict, best: Verdict, algorithm: Algorithm) -> Verdict:
         """The compromise. `verified` is that already if it has been measured under noise."""
-        if verified.error is not None and verified.vector is not None:
+        if verified.errors is not None:
             return verified
         table = self._table(algorithm)
         if not len(table.rows):
             return best
         row, vector, constraints = (column[measures.compromise(table.vectors)] for column in table)
         violation = float(np.maximum(constraints, 0).sum())
-        error = math.inf if algorithm.noisy else None
         at_row = constraints if len(constraints) else None
-        return Verdict(row, float(vector[0]), violation, at_row, error, vector)
+        verdict = Verdict(row, float(vector[0]), violation, at_row, vector=vector)
+        if algorithm.noisy:
+            verdict.error, verdict.errors = math.inf, np.full(len(vector), math.inf)
+        return verdict

@@ -20,6 +20,7 @@ class NoiseHints(NamedTuple):
 
     luckiest_loss: float
     largest_jump: float  # between results for one point
+    is_front: bool = False  # each objective then gets an error, without those two
 
 
 def moments(losses: np.ndarray) -> tuple[float, float]:
@@ -38,6 +39,9 @@ def summarize(row: Array, repeats: Generation, hints: NoiseHints) -> Verdict | N
     if repeats.vectors is not None:
         with np.errstate(over="ignore", invalid="ignore"):
             verdict.vector = repeats.vectors[usable].mean(axis=0)
+        if hints.is_front:
+            columns, none = repeats.vectors[usable].T, NoiseHints(math.nan, 0.0)
+            verdict.errors = np.array([_standard_error(column, none) for column in columns])
     if repeats.constraints is not None:
         with np.errstate(over="ignore", invalid="ignore"):
             verdict.constraints = repeats.constraints[usable].mean(axis=0)

@@ -1,11 +1,11 @@
-"""How the evaluations are shared among the operators to propose a point."""
+"""How the evaluations are shared among the operators, which are the ways to propose a point."""
 
 import numpy as np
 
 from asktell.storage import Savable
 
 # What each operator is believed to earn before it is tried.
-HOPES = {
+_HOPES = {
     "process": 1.0,
     "taylor": 1.0,
     "breed": 0.1,
@@ -16,12 +16,10 @@ HOPES = {
     "sweep": 0.03,
     "multistart": 0.1,
 }
-OPERATORS = tuple(HOPES)
-_LEAST_SHARE = 0.1  # spread evenly over all operators
-_MEMORY = 0.2  # the share of the run so far over which earnings fade
-_GREED = 1.0
-_LARGEST_REWARD = 3.0
-_RP = 1.0
+OPERATORS = tuple(_HOPES)
+_EVEN_SHARE = 0.1  # is spread over all operators, whatever they earn
+_MEMORY, _LEAST_MEMORY = 0.2, 10  # earnings fade over this share of the run, and so many results
+_LARGEST_REWARD = 3.0  # so that one lucky point does not decide everything
 
 
 class Allocation(Savable):
@@ -33,20 +31,17 @@ class Allocation(Savable):
 
     def __init__(self) -> None:
         self._rewards, self._uses = np.zeros(len(OPERATORS)), np.zeros(len(OPERATORS))
-        self.used = np.zeros(len(OPERATORS), int)
 
-    def shares(self, allowed: np.ndarray) -> np.ndarray:
-        """`allowed` is a factor on each operator's share."""
-        rates = ((self._rewards + list(HOPES.values())) / (self._uses + 1)) ** _GREED
-        rates *= allowed > 0
-        shares = allowed * (
-            _LEAST_SHARE / len(OPERATORS) + (1 - _LEAST_SHARE) * rates / rates.sum()
-        )
+    def shares(self, factors: dict[str, float]) -> np.ndarray:
+        """Of each operator. Those in `factors` are held back by them."""
+        allowed = np.array([factors.get(name, 1) for name in OPERATORS], float)
+        rates = (allowed > 0) * (self._rewards + list(_HOPES.values())) / (self._uses + 1)
+        shares = allowed * (_EVEN_SHARE / len(OPERATORS) + (1 - _EVEN_SHARE) * rates / rates.sum())
         return shares / shares.sum()
 
     def reward(self, operators: np.ndarray, gains: np.ndarray, told: int) -> None:
-        fading = np.exp(-len(operators) / (_MEMORY * told + 10))
-        rewards = np.minimum((gains * told) ** _RP, _LARGEST_REWARD)
+        """`operators` are indices into `OPERATORS`, one for each gain."""
+        fading = np.exp(-len(operators) / (_MEMORY * told + _LEAST_MEMORY))
+        rewards = np.minimum(gains * told, _LARGEST_REWARD)
         self._rewards = fading * self._rewards + np.bincount(operators, rewards, len(OPERATORS))
         self._uses = fading * self._uses + np.bincount(operators, minlength=len(OPERATORS))
-        self.used += np.bincount(operators, minlength=len(OPERATORS))

@@ -11,14 +11,13 @@ _MOST_POINTS, _FEWEST_POINTS, _MOST_NUMBERS = 2400, 300, 2**21
 _MOST_ON_THE_FRONT = {2: 1000, 3: 800}  # by the number of objectives
 _MOST_ON_A_WIDE_FRONT = 300
 _MOST_FAILURES = 200
-_MARGIN = 0.1  # of the reference point behind the front's worst values, beside their range
+_MARGIN = 0.5  # of the reference point behind the front's worst values, beside their range
 _FEW = 4  # points; the range of a smaller front says little about the objectives' sizes
 _PATIENCE = 0.7  # what a parent's chance is multiplied by after each step that gained nothing
 _GROWTH, _SHRINKAGE = 2.0, 0.6  # of a step, by its success
 _GOLDEN = 0x9E3779B97F4A7C15  # spreads the bits of a hash
-_SHORTEST_STEP = 1e-9
-_POWER = 1.0
-_STEEPEST = 0.003
+_SHORTEST_STEP = 1e-9  # below it, steps begin anew
+_LEAST_TRADE = 0.003  # what a point must gain in one objective for each unit lost in another
 
 
 class Evaluated(Savable):
@@ -106,7 +105,7 @@ class Evaluated(Savable):
         front = least[measures.nondominated(values[least])]
         # A point that gains next to nothing at a huge price would stretch the scale.
         scaled = measures.rescaled(values[front])
-        tilted = scaled + _STEEPEST * scaled.sum(axis=1, keepdims=True)
+        tilted = scaled + _LEAST_TRADE * scaled.sum(axis=1, keepdims=True)
         spanning = self.front = front[measures.nondominated(tilted)]
         if len(spanning) < _FEW:
             spanning = least[measures.layers(values[least]).argsort(kind="stable")[:_FEW]]
@@ -165,9 +164,9 @@ class Evaluated(Savable):
 
     def chances(self) -> np.ndarray:
         """Of each point of the front to be a parent: high beside a gap, low after many misses."""
-        weights = measures.shares(self.scaled(self.front), self.reference) ** _POWER + 1e-200
+        weights = measures.shares(self.scaled(self.front), self.reference) + 1e-200
         misses = self.misses[self.front]
-        weights *= np.maximum(_PATIENCE ** (misses - misses.min()), 0) + 1e-100
+        weights *= _PATIENCE ** (misses - misses.min()) + 1e-100
         return weights / weights.sum()
 
     def judge_step(self, parent: int, child: int, length: float, gained: bool) -> None:

@@ -11,6 +11,7 @@ from asktell.core.front import measures
 from asktell.core.generation import Generation
 from asktell.errors import check_memory
 from asktell.methods.auto.visited import Visited
+from asktell.methods.reasons import UNBOUNDED
 from asktell.threads import one_thread
 
 from .allocation import OPERATORS, Allocation
@@ -22,15 +23,16 @@ from .smoothing import Smoother
 from .surrogates import Surrogates
 from .variation import Variation
 
-_MOST_FIRST_POINTS, _FIRST_REACH = 10, 1.5
+_MOST_FIRST_POINTS, _FIRST_REACH = 10, 1.5  # the latter in first step sizes
 _EVALUATIONS_A_CANDIDATE, _LARGEST_GENERATION = 100, 50  # generations grow, to spread their cost
-_EVALUATIONS_A_MEMBER, _POPULATION_RANGE = 30, (20, 100)
+_EVALUATIONS_A_MEMBER, _POPULATION_RANGE, _OVERCROWDING = 30, (20, 100), 1.25
 _MODEL_LIMIT, _TAYLOR_LIMIT = 100, 40  # coordinates
 _MODELS_UNTIL = 1000  # evaluations, after which evolution takes over
 _SWEEP_AFTER = 10  # evaluations for each coordinate
 _FEW_LEVELS = 8  # a whole number with no more is like a choice
-_MISS_WITHOUT_A_MODEL = 0.3
-_BYTES_A_CANDIDATE = 16_000  # its distances to the front
+_MISS_WITHOUT_A_MODEL = 0.3  # a blind failure says less about its parent
+_BYTES_A_CANDIDATE, _COPIES_OF_A_POINT = 24_000, 12  # the former for its distances to known points
+_RUNAWAY = 1e100
 
 
 class FrontSearch(Algorithm):
@@ -45,64 +47,70 @@ class FrontSearch(Algorithm):
     def __init__(self, setup: Setup, *, workers: int = 1, without: Collection[str] = ()) -> None:
         super().__init__(setup)
         space = self.space
-        check_memory(f"batches for {workers:,} workers", _BYTES_A_CANDIDATE * workers)
-        self.workers, self._start = workers, space.evaluated(self.mean[None])[0]
+        self._check_room_for(workers)
+        self.workers, self._without = workers, list(without)
         self._known = Evaluated(space.dim, setup.objectives)
-        self._allocation, self._standstill = Allocation(), Standstill(space.dim)
-        self._surrogates = [Surrogates(self.sigma0, smooth) for smooth in (False, True)]
-        self._smoother = Smoother(self.sigma0)
         self._visited = Visited(space) if Visited.suits(space) else None
+        self._allocation, self._smoother = Allocation(), Smoother(self.sigma0)
+        self._processes = Surrogates(self.sigma0, smooth=False)
+        self._taylors = Surrogates(self.sigma0, smooth=True)
         self._sweep: Sweep | None = None
         self._multistart = Multistart(space.dim)
+        self.start(self.mean, self.sigma0, 1)
+        has_few_levels = _FEW_LEVELS * space.unit(self.mean) >= space.high - space.low
+        self._is_coarse = bool(has_few_levels.all())
+
+    def start(self, mean: np.ndarray, sigma: np.ndarray, growth: float) -> None:
+        """A front has no one centre, so what is known stays, and `mean` is tried next."""
+        self.move_to(mean)
+        self._standstill = Standstill(self.space.dim, self._known.told)
         self._proposal: Proposal | None = None
-        self._start_is_due = True
-        is_fine = _FEW_LEVELS * space.unit(self._start) < space.high - space.low
-        self._is_coarse = not is_fine.any()
-        suits_models = not self._is_coarse and space.dim <= _MODEL_LIMIT
-        self._uses_models = suits_models and "model" not in without
+
+    def move_to(self, mean: np.ndarray) -> None:
+        self.mean, self._mean_is_due = self.space.evaluated(mean[None])[0], True
+
+    def _check_room_for(self, count: int) -> None:
+        each = _BYTES_A_CANDIDATE + 8 * _COPIES_OF_A_POINT * self.space.dim
+        check_memory(f"proposing {count:,} candidates for a front", count * each)
 
     # Proposing.
 
     @one_thread
     def propose(self) -> np.ndarray:
-        known, self._proposal = self._known, None
-        size = min(1 + known.told // _EVALUATIONS_A_CANDIDATE, _LARGEST_GENERATION)
-        size = -(-size // self.workers) * self.workers
-        points = self._next_points(size) if self._has_enough else self._first_points(size, self.rng)
-        if self._start_is_due and known.find(self._start[None])[0] < 0:
-            points = np.vstack([points[:-1], self._start])[:: -1 if self._proposal is None else 1]
-        self._start_is_due = False
-        points = self._without_repeats(points, self.rng)
-        if self._proposal is not None:
-            self._proposal.disown((points != self._proposal.points).any(axis=1))
-        return points
-
-    def _next_points(self, size: int) -> np.ndarray:
         known = self._known
+        size = min(1 + known.told // _EVALUATIONS_A_CANDIDATE, _LARGEST_GENERATION)
+        size += -size % self.workers
+        self._proposal = proposal = self._next_proposal(size) if self._has_enough else None
+        points = proposal.points.copy() if proposal else self._first_points(size, self.rng)
+        if self._mean_is_due and known.find(self.mean[None])[0] < 0:
+            points[0] = self.mean
+        self._mean_is_due = False
+        return self._without_repeats(points, self.rng)
+
+    def _next_proposal(self, size: int) -> Proposal:
+        known, factors = self._known, self._factors()
         variation = Variation(self.space, self.sigma0, known, self.rng)
-        allowed = self._allowed()
-        if allowed[OPERATORS.index("sweep")] and (self._sweep is None or self._sweep.is_over):
-            self._sweep = Sweep(variation, 1 + (self._sweep.number if self._sweep else 0))
-        proposer = Proposer(variation, self._surrogates, self.noisy, self._sweep, self._multistart)
-        shares = self._allocation.shares(allowed)
-        if self._sweep and not self.noisy and known.told > _SWEEP_AFTER * self.space.dim:
-            shares *= 1 - self._sweep.claim
-            shares[OPERATORS.index("sweep")] += self._sweep.claim
-        self._proposal = proposer.propose(size, shares)
-        return self._proposal.points
+        shares = self._allocation.shares(factors)
+        if factors["sweep"]:
+            if self._sweep is None or self._sweep.is_over:
+                self._sweep = Sweep(variation, 1 + (self._sweep.number if self._sweep else 0))
+            claim = self._sweep.claim * (known.told > _SWEEP_AFTER * self.space.dim)
+            shares *= 1 - claim
+            shares[OPERATORS.index("sweep")] += claim
+        proposer = Proposer(variation, self._processes, self._taylors, self.noisy)
+        return proposer.propose(size, shares, self._sweep, self._multistart)
 
     @one_thread
     def sample(self, count: int, rng: np.random.Generator) -> np.ndarray:
-        check_memory(f"asking for {count:,} more candidates", _BYTES_A_CANDIDATE * count)
+        self._check_room_for(count)
         if not self._has_enough:
             return self._without_repeats(self._first_points(count, rng), rng)
-        allowed = self._allowed() * ~np.isin(
-            OPERATORS, ["sweep", "multistart"]
-        )  # those need their results
+        factors = self._factors() | {"sweep": 0, "multistart": 0}  # those wait for their results
         variation = Variation(self.space, self.sigma0, self._known, rng)
-        proposer = Proposer(variation, copy.deepcopy(self._surrogates), self.noisy)
-        points = proposer.propose(count, self._allocation.shares(allowed)).points
-        return self._without_repeats(points, rng)
+        processes, taylors = copy.deepcopy((self._processes, self._taylors))
+        proposer = Proposer(variation, processes, taylors, self.noisy)
+        proposal = proposer.propose(count, self._allocation.shares(factors))
+        return self._without_repeats(proposal.points, rng)
 
     @property
     def _has_enough(self) -> bool:
@@ -111,21 +119,22 @@ class FrontSearch(Algorithm):
     def _first_points(self, count: int, rng: np.random.Generator) -> np.ndarray:
         """About the start, and the farther from it the more have failed."""
         reach = _FIRST_REACH * self.sigma0 * (1 + len(self._known.failures) / _MOST_FIRST_POINTS)
-        reach = np.maximum(reach, self.space.unit(self._start))
+        reach = np.maximum(reach, self.space.unit(self.mean))
         steps = reach * rng.standard_normal((count, self.space.dim))
-        return self.space.evaluated(self._start + steps)
+        return self.space.evaluated(self.mean + steps)
 
-    def _allowed(self) -> np.ndarray:
-        """A factor on the share of each operator."""
-        space, told = self.space, self._known.told
-        models = self._uses_models * min(_MODELS_UNTIL / told, 1) ** 2
-        factors = {
+    def _factors(self) -> dict[str, float]:
+        """On the shares of the operators that do not suit every problem or every budget."""
+        space, without = self.space, self._without
+        suits_models = not (self._is_coarse or space.dim > _MODEL_LIMIT or "model" in without)
+        suits_sweeps = not (self._is_coarse or space.one_hot.any() or space.dim > _MODEL_LIMIT)
+        models = suits_models * min(_MODELS_UNTIL / self._known.told, 1) ** 2
+        return {
             "process": models,
             "taylor": models * (not self.noisy and space.dim <= _TAYLOR_LIMIT),
-            "multistart": models * (not self.noisy),
-            "sweep": not (self.noisy or self._is_coarse or space.one_hot.any()),
+            "multistart": models * (not self.noisy and "multistart" not in without),
+            "sweep": suits_sweeps and not self.noisy and "coordinate" not in without,
         }
-        return np.array([factors.get(operator, 1) for operator in OPERATORS], float)
 
     def _without_repeats(self, points: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         """Under noise a repeat is worth its evaluation."""
@@ -133,14 +142,13 @@ class FrontSearch(Algorithm):
             return points
         if self._visited is not None:
             return self._visited.replace_known(points, rng)
-        keys, points = keys_of(points), points.copy()
-        is_new = np.zeros(len(points), bool)
-        is_new[np.unique(keys, return_index=True)[1]] = True
-        is_new &= self._known.find(points) < 0
-        if count := np.count_nonzero(~is_new):
-            radii = 10 ** rng.uniform(-2, 0, (count, 1))
-            steps = radii * self.sigma0 * rng.standard_normal((count, self.space.dim))
-            points[~is_new] = self.space.evaluated(points[~is_new] + steps)
+        is_first = np.zeros(len(points), bool)
+        is_first[np.unique(keys_of(points), return_index=True)[1]] = True
+        repeats = np.flatnonzero(~is_first | (self._known.find(points) >= 0))
+        if len(repeats):
+            radii = 10 ** rng.uniform(-2, 0, (len(repeats), 1))
+            steps = radii * self.sigma0 * rng.standard_normal((len(repeats), self.space.dim))
+            points[repeats] = self.space.evaluated(points[repeats] + steps)
         return points
 
     # Learning.
@@ -148,13 +156,17 @@ class FrontSearch(Algorithm):
     @one_thread
     def update(self, generation: Generation) -> str | None:
         known, proposal, self._proposal = self._known, self._proposal, None
-        width, rows = known.outputs.shape[1], self._add(generation)
-        if proposal is not None and known.outputs.shape[1] == width:
+        rows = self._add(generation)
+        if proposal is not None and len(known.front):
+            # Where another point was run in its place, a proposal stands or falls by what is known.
+            is_replaced = (generation.points[:] != proposal.points).any(axis=1)
+            rows[is_replaced] = known.find(proposal.points[is_replaced])
             self._judge(proposal, rows)
         self._digest()
-        known.forget()
         if self._visited is not None and not self.noisy and self._visited.is_complete:
             return "converged: every point has been evaluated"
+        if known.any_feasible and known.ideal.min() < -_RUNAWAY:
+            return UNBOUNDED
         if self.budget == math.inf and self._standstill.is_reached(known):
             return "converged: the front no longer moves"
         return None
@@ -163,7 +175,11 @@ class FrontSearch(Algorithm):
     def take_in(self, generation: Generation) -> None:
         self._add(generation)
         self._digest()
-        self._known.forget()
+
+    @one_thread
+    def expect_noise(self) -> None:
+        super().expect_noise()
+        self._digest()
 
     def _add(self, generation: Generation) -> np.ndarray:
         if self._visited is not None:
@@ -172,35 +188,31 @@ class FrontSearch(Algorithm):
 
     def _judge(self, proposal: Proposal, rows: np.ndarray) -> None:
         """Credit each operator and each parent with what its points add to the front as it was."""
-        known = self._known
-        outputs = np.where(rows[:, None] < 0, np.nan, known.outputs[rows])
-        gains = np.zeros(len(rows))
-        if (rows >= 0).any():
-            gains[rows >= 0] = known.gains(outputs[rows >= 0])
-        is_credited = proposal.is_own & (proposal.operators >= 0)
-        self._allocation.reward(
-            np.maximum(proposal.operators, 0)[proposal.operators >= 0],
-            (gains * is_credited)[proposal.operators >= 0],
-            known.told,
-        )
+        known, operators, worked = self._known, proposal.operators, rows >= 0
+        outputs, gains = np.where(worked[:, None], known.outputs[rows], np.nan), np.zeros(len(rows))
+        if worked.any():
+            gains[worked] = known.gains(outputs[worked])
+        earned = np.flatnonzero(operators >= 0)
+        self._allocation.reward(operators[earned], gains[earned], known.told)
+        if self._sweep is not None and (swept := operators == OPERATORS.index("sweep")).any():
+            self._sweep.take(outputs[swept])
         parents = known.find(proposal.parents)
-        lengths = np.linalg.norm((proposal.points - proposal.parents) / self.sigma0, axis=1)
-        for i in np.flatnonzero(proposal.operators >= 0):
-            operator, parent, child = OPERATORS[proposal.operators[i]], parents[i], rows[i]
-            if operator == "multistart":
-                self._multistart.take(known, child, lengths[i])
-            elif parent < 0 or operator == "sweep":
-                continue
-            elif operator in ("process", "taylor", "perturb"):
-                known.judge_step(parent, child, lengths[i], gains[i] > 0)
-            else:
-                known.misses[parent] += _MISS_WITHOUT_A_MODEL * (gains[i] == 0)
-                if child >= 0:
-                    known.steps[child] = max(lengths[i], known.steps[parent])
-        swept = proposal.operators == OPERATORS.index("sweep")
-        if self._sweep is not None and swept.any():
-            at = known.find(proposal.points[swept])  # a known point was not evaluated again
-            self._sweep.take(np.where(at[:, None] < 0, np.nan, known.outputs[at]))
+        lengths = np.hypot.reduce((proposal.points - proposal.parents) / self.sigma0, 1, initial=0)
+        for i in earned:
+            self._judge_move(OPERATORS[operators[i]], parents[i], rows[i], lengths[i], gains[i] > 0)
+
+    def _judge_move(self, name: str, parent: int, child: int, length: float, gained: bool) -> None:
+        known = self._known
+        if name == "multistart":
+            self._multistart.take(known, child, length)
+        elif parent < 0 or name == "sweep":
+            return
+        elif name in ("process", "taylor", "perturb"):
+            known.judge_step(parent, child, length, gained)
+        else:
+            known.misses[parent] += 0 if gained else _MISS_WITHOUT_A_MODEL
+            if child >= 0:
+                known.steps[child] = max(length, known.steps[parent])
 
     def _digest(self) -> None:
         known = self._known
@@ -208,13 +220,17 @@ class FrontSearch(Algorithm):
         if self.noisy and len(known) > 1:
             self._smoother.smooth(known)
         size = int(np.clip(known.told // _EVALUATIONS_A_MEMBER, *_POPULATION_RANGE))
-        if len(known.population) > 1.25 * size:
+        if len(known.population) > _OVERCROWDING * size:
             known.select_population(size)
+        known.forget()
+
+    # What it has found.
 
     def estimate(self) -> np.ndarray:
+        """The compromise."""
         known = self._known
         if not len(known.front):
-            return self._start
+            return self.mean
         values = known.estimates[known.front, : known.objectives]
         return known.points[known.front[measures.compromise(values)]]
 
@@ -227,15 +243,3 @@ class FrontSearch(Algorithm):
         told = known.results(np.arange(len(known)), known.outputs)
         arguments = told.points, told.losses, told.constraints, told.vectors
         return Summary(self.estimate(), known=arguments if len(known) else None)
-
-    def start(self, mean: np.ndarray, sigma: np.ndarray, growth: float) -> None:
-        """A front has no one centre, so what is known stays, and `mean` is tried next."""
-        self.move_to(mean)
-        self._standstill, self._proposal = Standstill(self.space.dim, self._known.told), None
-
-    def move_to(self, mean: np.ndarray) -> None:
-        self._start, self._start_is_due = self.space.evaluated(mean[None])[0], True
-
-    def expect_noise(self) -> None:
-        super().expect_noise()
-        self._digest()

@@ -9,7 +9,28 @@ from .surrogates import Surrogates
 
 _STALE = 0.8  # an estimate is renewed once it rests on less than this share of the results
 _CAUTION = 1.0  # deviations by which a noisy constraint must be met
-_LEAST_REPEATS = 8  # that must all agree before an objective counts as exact
+_LEAST_REPEATS = 8  # before they are trusted to show how large the noise is
+_LEEWAY = 6.0  # standard errors; a model that is farther from a point's own results is wrong
+_INNER_SHARE = 2 / 3  # of a fit's points; those on its rim are poorly estimated
+
+
+class Repeats:
+    """For each row, the mean of the results at its point, and by how much that may be wrong."""
+
+    def __init__(self, known: Evaluated) -> None:
+        _, first, same, counts = np.unique(
+            known.keys, return_index=True, return_inverse=True, return_counts=True
+        )
+        rises = known.outputs - known.outputs[first[same]]  # exactly 0 where an output is exact
+        sums = np.column_stack([np.bincount(same, column) for column in rises.T])
+        mean_rises = (sums / counts[:, None])[same]
+        self.means = known.outputs[first[same]] + mean_rises
+        spare = len(known) - len(first)
+        deviations = np.sqrt(((rises - mean_rises) ** 2).sum(axis=0) / max(spare, 1))
+        if spare < _LEAST_REPEATS:
+            deviations[: known.objectives] = np.inf
+        self.noisy_columns = np.flatnonzero(deviations)
+        self.errors = deviations / np.sqrt(counts[same, None])
 
 
 class Smoother(Savable):
@@ -17,38 +38,29 @@ class Smoother(Savable):
 
     def __init__(self, sigma: np.ndarray) -> None:
         self._surrogates = Surrogates(sigma, smooth=False)
-        self._noisy_columns: list[int] = []
 
     def smooth(self, known: Evaluated) -> None:
         """Afterwards, every point of the front has a recent estimate."""
-        columns = self._columns_to_smooth(known)
-        while len(stale := known.front[known.smoothed_at[known.front] <= _STALE * known.told]):
-            centre = stale[-1]
-            inner = np.append(self._inner_rows(known, columns, centre), centre)
-            for column in columns:
-                caution = 0 if column < known.objectives else _CAUTION
-                estimates = self._surrogates[column].predict(known.points[inner], caution)
-                known.estimates[inner, column] = estimates
-            known.smoothed_at[inner] = known.told
+        repeats = Repeats(known)
+        leeway = _LEEWAY * repeats.errors
+        while True:
+            is_wrong = np.abs(known.estimates - repeats.means) > leeway
+            known.estimates[is_wrong] = repeats.means[is_wrong]
             known.sort_out()
+            stale = known.front[known.smoothed_at[known.front] <= _STALE * known.told]
+            if not len(stale):
+                return
+            self._estimate_about(known, stale[-1], repeats.noisy_columns.tolist())
 
-    def _inner_rows(self, known: Evaluated, columns: list[int], centre: int) -> np.ndarray:
-        """Fit the models about `centre`. Returns the rows that lie well inside all their data."""
+    def _estimate_about(self, known: Evaluated, centre: int, columns: list[int]) -> None:
         inner = np.arange(len(known))
         for column in columns:
             rows = self._surrogates[column].fit(known, column, centre, noisy=True)
             if len(rows) < len(known):
-                inner = np.intersect1d(inner, rows[: 2 * len(rows) // 3])
-        return inner
-
-    def _columns_to_smooth(self, known: Evaluated) -> list[int]:
-        _, first, same = np.unique(known.keys, return_index=True, return_inverse=True)
-        differs = (known.outputs != known.outputs[first[same]]).any(axis=0)
-        columns = set(self._noisy_columns) | set(np.flatnonzero(differs).tolist())
-        self._noisy_columns = sorted(column for column in columns if column < len(differs))
-        if len(known) - len(first) < _LEAST_REPEATS:
-            return sorted({*self._noisy_columns, *range(known.objectives)})
-        exact = np.setdiff1d(np.arange(len(differs)), self._noisy_columns)
-        known.estimates[:, exact] = known.outputs[:, exact]
-        known.sort_out()
-        return self._noisy_columns
+                inner = np.intersect1d(inner, rows[: int(_INNER_SHARE * len(rows))])
+        inner = np.append(inner, centre)
+        for column in columns:
+            caution = 0 if column < known.objectives else _CAUTION
+            estimates = self._surrogates[column].predict(known.points[inner], caution)
+            known.estimates[inner, column] = estimates
+        known.smoothed_at[inner] = known.told

@@ -17,7 +17,7 @@ from .evaluated import Evaluated
 
 _PROCESS_POINTS, _PROCESS_POINTS_UNDER_NOISE, _MOST_TAYLOR_POINTS = 60, 150, 100
 _SPARE_POINTS = 7  # beyond twice what a quadratic needs
-_FIRST_TUNINGS, _TUNINGS_UNDER_NOISE = 10, 3
+_FIRST_TUNINGS, _FIRST_TUNINGS_UNDER_NOISE, _MOST_TUNINGS = 10, 300, 11  # later fits take fewer
 _FITS_A_NOISE_TEST = 8  # ripples are best taken for noise
 _LARGEST_HEIGHT = 50.0  # a logarithm
 _FARTHEST = 1e6  # radii; the series' powers would overflow
@@ -52,8 +52,8 @@ class ProcessSurrogate(Savable):
         heights = np.minimum(heights, 0) + np.log1p(np.maximum(heights, 0))
         self._mean = heights.mean()
         self._fits += 1
-        tunings = (1 + _FIRST_TUNINGS // self._fits) * (_TUNINGS_UNDER_NOISE if noisy else 1)
-        self._process.fit(offsets[rows] / spread, heights - self._mean, tunings)
+        tunings = 1 + (_FIRST_TUNINGS_UNDER_NOISE if noisy else _FIRST_TUNINGS) // self._fits
+        self._process.fit(offsets[rows] / spread, heights - self._mean, min(tunings, _MOST_TUNINGS))
         return rows
 
     def predict(self, points: np.ndarray, caution: float) -> np.ndarray:

@@ -105,10 +105,3 @@ class Variation:
         noise = self.rng.standard_normal((count, self.space.dim)) / self.space.dim**0.5
         steps = self.known.steps[parents, None] * self.sigma * noise
         return self.known.points[parents] + steps, parents
-
-
-def scatter(
-    space: Space, centre: np.ndarray, reach: np.ndarray, count: int, rng: np.random.Generator
-) -> np.ndarray:
-    """Uniform between two bounds; otherwise within `reach` of `centre`."""
-    return space.evaluated(rng.uniform(*space.window(centre, reach), (count, space.dim)))
