@@ -14,6 +14,7 @@ _MOST_SETBACKS = 3
 _FIRST_ROUNDS, _PATIENT_ROUNDS = 12, 40  # enough for a smooth function, and between two dips
 _WORTHWHILE = 0.01  # a gain beside the front's range
 _TRIAL_SHARE, _PROVEN_SHARE = 0.1, 0.5  # of the evaluations
+_MOST_SHARE, _RAMP = 0.4, 50
 _LEAST_STARTS, _MOST_MISSES, _SHORTEST_STEP = 4, 4, 0.02
 
 
@@ -43,7 +44,8 @@ class Sweep(Savable):
     def claim(self) -> float:
         if self._setbacks or self._rounds > self._gained_at + _PATIENT_ROUNDS:
             return 0.0
-        return _PROVEN_SHARE if self._gained_at > _FIRST_ROUNDS else _TRIAL_SHARE / self.number
+        share = _PROVEN_SHARE if self._gained_at > _FIRST_ROUNDS else _TRIAL_SHARE / self.number
+        return share * min(self._round.shape[1] / 6, 1) ** 2
 
     def next_points(self, count: int) -> np.ndarray:
         return self._round[len(self._results) :][:count]
@@ -86,6 +88,10 @@ class Multistart(Savable):
         self._wanted = _LEAST_STARTS + dim
         self.point: np.ndarray | None = None
         self._drawn = 0
+        self._stuck = 0.5  # the share of recent descents that did not reach the front
+
+    def claim(self, told: int, dim: int) -> float:
+        return _MOST_SHARE * self._stuck * min(told / (_RAMP * dim**2), 1)
 
     @property
     def draws_left(self) -> int:
@@ -114,3 +120,4 @@ class Multistart(Savable):
         is_stuck = row < 0 or known.misses[row] >= _MOST_MISSES or known.steps[row] < _SHORTEST_STEP
         if has_arrived or is_stuck:
             self.point, self._drawn = None, 0
+            self._stuck += (float(not has_arrived) - self._stuck) / 4

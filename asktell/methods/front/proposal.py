@@ -1,6 +1,7 @@
 """One generation, put together from the operators that were drawn for it."""
 
 import numpy as np
+from scipy.spatial.distance import cdist
 
 from asktell.storage import Savable
 
@@ -14,6 +15,7 @@ _POINTS_A_FIT = 3
 _MOST_FITS = 32  # for one generation; breeding fills the rest
 _REPEATS_UNDER_NOISE = 0.15  # their share; they show how large the noise is
 _OPEN_REACH = 5.0  # of a multistart's draws, in first step sizes, where there are no bounds
+_OPTIONS_A_DRAW = 4  # the one farthest from all known points is taken
 _REPEAT = -1  # in place of an operator
 
 
@@ -80,8 +82,12 @@ class Proposer:
         variation, space = self._variation, self._variation.space
         centre = self._known.points[variation.front_parents(1)[0]]
         low, high = space.window(centre, _OPEN_REACH * variation.sigma)
-        shape = min(count, multistart.draws_left), space.dim
-        self._add(operator, space.evaluated(self._rng.uniform(low, high, shape)), 0)
+        count = min(count, multistart.draws_left)
+        options = space.evaluated(self._rng.uniform(low, high, (count * _OPTIONS_A_DRAW, space.dim)))
+        tried = np.vstack([self._known.points, self._known.failures])
+        room = cdist(options / variation.sigma, tried / variation.sigma).min(axis=1)
+        emptiest = room.reshape(count, -1).argmax(axis=1) + _OPTIONS_A_DRAW * np.arange(count)
+        self._add(operator, options[emptiest], 0)
 
     def _step(self, operator: int, parent: int, count: int) -> int:
         """Returns how many points it has added."""

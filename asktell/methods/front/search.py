@@ -97,6 +97,9 @@ class FrontSearch(Algorithm):
             claim = self._sweep.claim * (known.told > _SWEEP_AFTER * self.space.dim)
             shares *= 1 - claim
             shares[OPERATORS.index("sweep")] += claim
+        claim = factors["multistart"] * self._multistart.claim(known.told, self.space.dim)
+        shares *= 1 - claim
+        shares[OPERATORS.index("multistart")] += claim
         proposer = Proposer(variation, self._processes, self._taylors, self.noisy)
         return proposer.propose(size, shares, self._sweep, self._multistart)
 
