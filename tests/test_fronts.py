@@ -97,6 +97,22 @@ def test_linear_constraints_hold_at_every_candidate():
     assert trials["x2"].max() <= 0.5 and true_volume(result) > 0.75
 
 
+def test_the_front_follows_a_curved_equality():
+    result = search(constraints={"type": "eq", "fun": lambda x: x[0] - x[1] ** 2}, budget=150)
+    assert true_volume(result) > 0.78
+    assert max(abs(x[0] - x[1] ** 2) for x, _ in result.front) < 2e-6
+
+
+def test_a_sweep_escapes_the_local_fronts_of_a_rugged_function():
+    def f(x):
+        height = 1 + (x[1:] ** 2 + 10 - 10 * np.cos(4 * np.pi * x[1:])).sum()
+        return x[0], height - np.sqrt(x[0] * height)
+
+    bounds, x0 = [(0, 1)] + [(-4, 5)] * 6, [0.5] + [3.0] * 6
+    result = search(f, x0, bounds=bounds, budget=2500, without="model")
+    assert np.abs(result.x[1:]).max() < 0.01
+
+
 def test_a_mixed_space():
     def f(p):
         shared = (p["kind"] != "b") + abs(p["n"] - 3) + np.log(p["rate"]) ** 2
@@ -145,6 +161,17 @@ def test_under_noise_the_front_holds_estimates_and_an_exact_constraint_holds():
     assert errors.std() < noise / 2 and true_volume(result) > WHOLE_VOLUME - 0.06
     assert all(point.x[0] <= 0.7 for point in result.front)
     assert any((point.x == result.x).all() for point in result.front)
+
+
+def test_two_standard_errors_cover_each_objective_of_the_compromise():
+    rng, noise, covered = np.random.default_rng(0), np.array([0.1, 10]), []
+    for seed in range(40):
+        result = search(
+            lambda x: distances(x) + noise * rng.normal(size=2), noisy=True, budget=12, seed=seed
+        )
+        covered.append(np.abs(result.values - distances(result.x)) < 2 * result.standard_error)
+        assert (result.standard_error < 5 * noise).all()
+    assert np.mean(covered, axis=0).min() >= 0.85
 
 
 def test_surplus_candidates_told_out_of_order_serve_as_well():

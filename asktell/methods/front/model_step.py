@@ -14,6 +14,7 @@ _WEIGHTINGS = 4  # of the objectives: so many at random, and as many that lower 
 _DAMPINGS = np.array([1e-4, 1e-2, 0.1, 0.4, 1, 3])  # at 1, a Newton step is at most the parent's
 _MOST_OPTIMISM, _CAUTION = 1.0, 0.3  # deviations: for the objectives, and for the constraints
 _MOST_CONSTRAINTS = 6  # those nearest to being broken are modelled
+_REPAIRS, _OVERSHOOT = 4, 0.05  # the latter beside the violation
 _SHORTEST_STEP_UNDER_NOISE = 0.5  # nearer points would show nothing but noise
 _WORST_MARGIN = 1e3  # infeasible options rank below it, and those that should fail below them
 
@@ -40,7 +41,7 @@ class ModelStep:
         ranges = np.maximum(np.ptp(constraints, axis=0), 1e-100)
         nearest = np.argsort(-constraints[parent] / ranges, kind="stable")
         nearest = nearest[(constraints > 0).any(axis=0)[nearest]][:_MOST_CONSTRAINTS]
-        self._ranges = ranges[nearest]
+        self._ranges, self._slacks = ranges[nearest], -constraints[parent, nearest]
         columns = [*range(known.objectives), *(known.objectives + nearest).tolist()]
         self._models = [surrogates[column] for column in columns]
         for column, model in zip(columns, self._models):
@@ -48,12 +49,12 @@ class ModelStep:
 
     def best(self, count: int) -> np.ndarray:
         """At least one point; more only if they too promise a gain."""
-        options = self._space.project(self._first_options())
+        options = self._repaired(self._first_options())
         values, penalties = self._predict(options)
         margins = measures.margins(values, self.front)
         for radius in _REFINING_RADII:
             leaders = np.argsort(-_scores(margins, penalties))[:_LEADERS]
-            fresh = self._space.project(self._within_step(self._refined(options[leaders], radius)))
+            fresh = self._repaired(self._within_step(self._refined(options[leaders], radius)))
             more_values, more_penalties = self._predict(fresh)
             options, values = np.vstack([options, fresh]), np.vstack([values, more_values])
             penalties = np.append(penalties, more_penalties)
@@ -83,6 +84,31 @@ class ModelStep:
             )
             penalties += 1e3 * (to_failure < to_success)
         return np.clip(known.scale(np.column_stack(values)), -1, _WORST_MARGIN), penalties
+
+    def _repaired(self, points: np.ndarray) -> np.ndarray:
+        """Newton steps back inside the modelled constraints, along which fronts often run.
+
+        They aim no deeper than the parent lies, so they also stay in an equality's thin band.
+        """
+        points, constraints = self._space.project(points), self._models[self._known.objectives :]
+        for _ in range(_REPAIRS):
+            is_clean = True
+            for model, slack in zip(constraints, self._slacks):
+                if not isinstance(model, TaylorSurrogate):
+                    return points
+                excess = model.predict(points, 0)
+                if len(rows := np.flatnonzero(excess > 0)):
+                    slopes = (
+                        model.slope + (points[rows] - self._centre) @ model.hessian
+                    ) * self._sigma
+                    sizes = np.hypot.reduce(slopes, axis=1, initial=1e-100)
+                    depths = np.minimum(_OVERSHOOT * excess[rows], slack if slack > 0 else np.inf)
+                    lengths = np.minimum((excess[rows] + depths) / sizes, self._step)
+                    moves = (lengths / sizes)[:, None] * slopes * self._sigma
+                    points[rows], is_clean = self._space.project(points[rows] - moves), False
+            if is_clean:
+                break
+        return points
 
     def _first_options(self) -> np.ndarray:
         radii = self._step * 10 ** self._rng.uniform(-1, 0, (_FIRST_OPTIONS, 1))

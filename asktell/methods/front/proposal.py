@@ -83,7 +83,9 @@ class Proposer:
         centre = self._known.points[variation.front_parents(1)[0]]
         low, high = space.window(centre, _OPEN_REACH * variation.sigma)
         count = min(count, multistart.draws_left)
-        options = space.evaluated(self._rng.uniform(low, high, (count * _OPTIONS_A_DRAW, space.dim)))
+        options = space.evaluated(
+            self._rng.uniform(low, high, (count * _OPTIONS_A_DRAW, space.dim))
+        )
         tried = np.vstack([self._known.points, self._known.failures])
         room = cdist(options / variation.sigma, tried / variation.sigma).min(axis=1)
         emptiest = room.reshape(count, -1).argmax(axis=1) + _OPTIONS_A_DRAW * np.arange(count)
