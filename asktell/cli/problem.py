@@ -83,7 +83,7 @@ def read_options(args: argparse.Namespace, further: Iterable[str] = ()) -> dict[
     return options
 
 
-def read_objectives(typed: list[str], maximize: bool | None) -> tuple[object, object]:
+def read_objectives(typed: list[str], maximize: bool | None) -> tuple[Any, Any]:
     """The options `objectives` and `maximize`, from 2, from cost yield:max, or from min,max."""
     entries = [entry.strip() for word in typed for entry in word.split(",") if entry.strip()]
     if len(entries) == 1 and " " in entries[0]:

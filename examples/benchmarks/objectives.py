@@ -17,16 +17,16 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
-import moocore
 import numpy as np
 from contest import print_table, verdict
 from threadpoolctl import threadpool_limits
 
 import asktell
+from asktell.comparison.fronts import SHORTFALLS, score
 
 CACHE = Path(__file__).parent / "cache" / "objectives_peers.npz"
 PAIR_BUDGET, LONGEST_QUICK_OPTUNA = 1000, 1000
-SHORTFALLS = np.logspace(-0.5, -3.5, 13)
+INSTANCES = {2: [2, 3], 5: [1], 10: [1]}  # by variables; the search was not tuned on these
 PAIR_PEERS = ("nsga2-20", "sms-20", "optuna")
 CLASSIC_PEERS = ("nsga2-20", "nsga2-100", "sms-20", "sms-100", "optuna")
 # pymoo's name and options, and the corners of the true front's box.
@@ -145,13 +145,6 @@ def checkpoints(budget):
     return np.unique(np.geomspace(1, budget, 120).round().astype(int))
 
 
-def score(scaled):
-    inside = scaled[(scaled < 1).all(axis=1)]
-    if len(inside):
-        return moocore.hypervolume(inside, ref=np.ones(scaled.shape[1]))
-    return -np.linalg.norm(np.maximum(scaled - 1, 0), axis=1).min()
-
-
 def run(method, case, budget, seed):
     """The score at each checkpoint, and the method's own CPU seconds an evaluation."""
     seen, in_function = [], 0.0
@@ -212,8 +205,8 @@ def ratios(costs):
 def report_pairs(options):
     rows = []
     for dim in options.dims:
-        costs, seconds = [], []
-        for case in (case for i in options.instances for case in pairs(dim, i)):
+        costs, seconds, instances = [], [], options.instances or INSTANCES.get(dim, [1])
+        for case in (case for i in instances for case in pairs(dim, i)):
             peers = [peer_scores(peer, case, PAIR_BUDGET, 1) for peer in PAIR_PEERS]
             ours, time_taken = run("asktell", case, PAIR_BUDGET, 1)
             costs.append(log_costs([ours, *peers]))
@@ -251,7 +244,7 @@ if __name__ == "__main__":
     )
     parser.add_argument("part", choices=["pairs", "classics"])
     parser.add_argument("--dims", type=int, nargs="+", default=[2, 5, 10])
-    parser.add_argument("--instances", type=int, nargs="+", default=[1])
+    parser.add_argument("--instances", type=int, nargs="+")
     parser.add_argument("--problems", choices=CLASSICS, nargs="+", default=list(CLASSICS))
     parser.add_argument("--budgets", type=int, nargs="+", default=[200, 10_000])
     parser.add_argument("--seeds", type=int, nargs="+", default=[1, 2, 3])

@@ -41,7 +41,7 @@ class Front:
     @cached_property
     def points(self) -> list[FrontPoint]:
         table = self._table.select(np.lexsort(self._table.vectors.T[::-1]))
-        table = table.select((table.constraints <= 0).all(axis=1))
+        table = table.select(table.constraints.max(axis=1, initial=0) <= 0)
         if not len(table.rows):
             return []
         values = self._space.stack(arrays.like(table.rows, self._space.start))

@@ -14,7 +14,9 @@ _MOST_SETBACKS = 3
 _FIRST_ROUNDS, _PATIENT_ROUNDS = 12, 40  # enough for a smooth function, and between two dips
 _WORTHWHILE = 0.01  # a gain beside the front's range
 _TRIAL_SHARE, _PROVEN_SHARE = 0.1, 0.5  # of the evaluations
-_MOST_SHARE, _RAMP = 0.4, 50
+_FULL_SHARES_FROM = 6  # coordinates; with fewer, other operators find the same dips
+_MULTISTART_SHARE, _RAMP = 0.4, 50  # reached after so many evaluations times the dimension squared
+_DESCENTS_REMEMBERED = 4
 _LEAST_STARTS, _MOST_MISSES, _SHORTEST_STEP = 4, 4, 0.02
 
 
@@ -45,7 +47,7 @@ class Sweep(Savable):
         if self._setbacks or self._rounds > self._gained_at + _PATIENT_ROUNDS:
             return 0.0
         share = _PROVEN_SHARE if self._gained_at > _FIRST_ROUNDS else _TRIAL_SHARE / self.number
-        return share * min(self._round.shape[1] / 6, 1) ** 2
+        return share * min(self._round.shape[1] / _FULL_SHARES_FROM, 1) ** 2
 
     def next_points(self, count: int) -> np.ndarray:
         return self._round[len(self._results) :][:count]
@@ -91,7 +93,8 @@ class Multistart(Savable):
         self._stuck = 0.5  # the share of recent descents that did not reach the front
 
     def claim(self, told: int, dim: int) -> float:
-        return _MOST_SHARE * self._stuck * min(told / (_RAMP * dim**2), 1)
+        """Its share of the evaluations, which is worth most with few variables and many dips."""
+        return _MULTISTART_SHARE * self._stuck * min(told / (_RAMP * dim**2), 1)
 
     @property
     def draws_left(self) -> int:
@@ -120,4 +123,4 @@ class Multistart(Savable):
         is_stuck = row < 0 or known.misses[row] >= _MOST_MISSES or known.steps[row] < _SHORTEST_STEP
         if has_arrived or is_stuck:
             self.point, self._drawn = None, 0
-            self._stuck += (float(not has_arrived) - self._stuck) / 4
+            self._stuck += (float(not has_arrived) - self._stuck) / _DESCENTS_REMEMBERED

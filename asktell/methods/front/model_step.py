@@ -16,7 +16,8 @@ _MOST_OPTIMISM, _CAUTION = 1.0, 0.3  # deviations: for the objectives, and for t
 _MOST_CONSTRAINTS = 6  # those nearest to being broken are modelled
 _REPAIRS, _OVERSHOOT = 4, 0.05  # the latter beside the violation
 _SHORTEST_STEP_UNDER_NOISE = 0.5  # nearer points would show nothing but noise
-_WORST_MARGIN = 1e3  # infeasible options rank below it, and those that should fail below them
+_WORST_MARGIN = 1e3  # options with a penalty rank below it
+_LIKELY_TO_FAIL, _USELESS = 1e3, 1e6  # penalties, beside a constraint broken by its whole range
 
 
 class ModelStep:
@@ -40,7 +41,7 @@ class ModelStep:
         constraints = known.outputs[:, known.objectives :]
         ranges = np.maximum(np.ptp(constraints, axis=0), 1e-100)
         nearest = np.argsort(-constraints[parent] / ranges, kind="stable")
-        nearest = nearest[(constraints > 0).any(axis=0)[nearest]][:_MOST_CONSTRAINTS]
+        nearest = nearest[constraints.max(axis=0)[nearest] > 0][:_MOST_CONSTRAINTS]
         self._ranges, self._slacks = ranges[nearest], -constraints[parent, nearest]
         columns = [*range(known.objectives), *(known.objectives + nearest).tolist()]
         self._models = [surrogates[column] for column in columns]
@@ -60,7 +61,8 @@ class ModelStep:
             penalties = np.append(penalties, more_penalties)
             margins = np.append(margins, measures.margins(more_values, self.front))
 
-        scores, chosen = _scores(margins, penalties), []
+        scores = _scores(margins, penalties)
+        chosen: list[int] = []
         while not chosen or (len(chosen) < count and scores.max() > 0):
             leaders = np.argsort(-scores)[: np.clip(np.count_nonzero(scores > 0), 1, _LEADERS)]
             best = leaders[self._known.improvements(values[leaders], self.front).argmax()]
@@ -74,7 +76,7 @@ class ModelStep:
         """The scaled objectives, and a penalty that is 0 where a point should be of use."""
         known, count = self._known, self._known.objectives
         values = [model.predict(points, -self._optimism) for model in self._models[:count]]
-        penalties = 1e6 * (points == self._centre).all(axis=1)
+        penalties = _USELESS * (points == self._centre).all(axis=1)
         for model, size in zip(self._models[count:], self._ranges):
             penalties += np.maximum(model.predict(points, _CAUTION), 0) / size
         if len(known.failures):
@@ -82,7 +84,7 @@ class ModelStep:
                 cdist(points / self._sigma, others / self._sigma).min(axis=1)
                 for others in (known.failures, known.points[self._near])
             )
-            penalties += 1e3 * (to_failure < to_success)
+            penalties += _LIKELY_TO_FAIL * (to_failure < to_success)
         return np.clip(known.scale(np.column_stack(values)), -1, _WORST_MARGIN), penalties
 
     def _repaired(self, points: np.ndarray) -> np.ndarray:
@@ -92,23 +94,27 @@ class ModelStep:
         """
         points, constraints = self._space.project(points), self._models[self._known.objectives :]
         for _ in range(_REPAIRS):
-            is_clean = True
-            for model, slack in zip(constraints, self._slacks):
-                if not isinstance(model, TaylorSurrogate):
-                    return points
-                excess = model.predict(points, 0)
-                if len(rows := np.flatnonzero(excess > 0)):
-                    slopes = (
-                        model.slope + (points[rows] - self._centre) @ model.hessian
-                    ) * self._sigma
-                    sizes = np.hypot.reduce(slopes, axis=1, initial=1e-100)
-                    depths = np.minimum(_OVERSHOOT * excess[rows], slack if slack > 0 else np.inf)
-                    lengths = np.minimum((excess[rows] + depths) / sizes, self._step)
-                    moves = (lengths / sizes)[:, None] * slopes * self._sigma
-                    points[rows], is_clean = self._space.project(points[rows] - moves), False
-            if is_clean:
+            moved = [
+                self._repair(points, model, slack if slack > 0 else np.inf)
+                for model, slack in zip(constraints, self._slacks)
+                if isinstance(model, TaylorSurrogate)
+            ]
+            if not any(moved):
                 break
         return points
+
+    def _repair(self, points: np.ndarray, model: TaylorSurrogate, deepest: float) -> bool:
+        """Move those of `points` that break the constraint. Returns whether there were any."""
+        excess = model.predict(points, 0)
+        rows = np.flatnonzero(excess > 0)
+        if not len(rows):
+            return False
+        slopes = (model.slope + (points[rows] - self._centre) @ model.hessian) * self._sigma
+        sizes = np.hypot.reduce(slopes, axis=1, initial=1e-100)
+        drops = excess[rows] + np.minimum(_OVERSHOOT * excess[rows], deepest)
+        moves = (np.minimum(drops / sizes, self._step) / sizes)[:, None] * slopes * self._sigma
+        points[rows] = self._space.project(points[rows] - moves)
+        return True
 
     def _first_options(self) -> np.ndarray:
         radii = self._step * 10 ** self._rng.uniform(-1, 0, (_FIRST_OPTIONS, 1))

@@ -5,7 +5,6 @@ What a model has learned of the output's shape carries over from one part of the
 
 import numpy as np
 
-from asktell.core.generation import Generation
 from asktell.methods.model.gaussian_process import GaussianProcess
 from asktell.methods.trust.model import Model, Variances
 from asktell.methods.trust.region import Region
@@ -19,6 +18,7 @@ _PROCESS_POINTS, _PROCESS_POINTS_UNDER_NOISE, _MOST_TAYLOR_POINTS = 60, 150, 100
 _SPARE_POINTS = 7  # beyond twice what a quadratic needs
 _FIRST_TUNINGS, _FIRST_TUNINGS_UNDER_NOISE, _MOST_TUNINGS = 10, 300, 11  # later fits take fewer
 _FITS_A_NOISE_TEST = 8  # ripples are best taken for noise
+_VALUES_FOR_ROUNDING = 12  # reading the digits of all would cost as much as the fit
 _LARGEST_HEIGHT = 50.0  # a logarithm
 _FARTHEST = 1e6  # radii; the series' powers would overflow
 
@@ -98,7 +98,9 @@ class TaylorSurrogate(Savable):
         region.scale(radius)
 
         samples = Samples(dim)
-        samples.add(Generation(known.points[rows], known.outputs[rows, column]))
+        samples.points, samples.counts = known.points[rows], np.ones(len(rows))
+        samples.outputs = known.outputs[rows, column, None]
+        samples.rounding.see(samples.outputs[:_VALUES_FOR_ROUNDING, 0])
         self._fits += 1
         self._model = _BatchModel(
             samples,
