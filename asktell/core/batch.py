@@ -193,7 +193,7 @@ class Batch(Sequence[Any]):
         if copy:
             return np.asarray(rows, dtype).copy()
         view = np.asarray(rows, dtype)
-        view.setflags(write=False)
+        view.setflags(False)  # not writable; the keyword would cost more than the rest
         return view
 
     def stacked(self) -> Any:

@@ -90,8 +90,9 @@ class Books(Savable):
         """
         if self._check is None:
             next_size = next_size or (None if self.open else self.last_size)
-            surveyor, left = self._surveyor, self.remaining
-            rows = surveyor.rows_to_check(algorithm, left, next_size) if surveyor else None
+            rows = None
+            if self._surveyor:
+                rows = self._surveyor.rows_to_check(algorithm, self.remaining, next_size)
             if rows is None:
                 rows = self.verifier.rows_to_check(algorithm, next_size)
             if rows is not None:
@@ -221,7 +222,7 @@ class Books(Savable):
     def open_generation(self, generation: Generation, algorithm: Algorithm) -> None:
         """Before the algorithm learns from it, which may turn its losses into merits."""
         self.ledger.generations += 1
-        if generation.all_failed:
+        if self.tally.failures and generation.all_failed:
             self.limits.count_failed_generation(len(generation.losses))
         elif self.limits.failed_in_a_row:
             self.limits.forget_failures()

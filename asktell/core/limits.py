@@ -35,7 +35,9 @@ class Limits(Savable):
 
     @property
     def any_set(self) -> bool:
-        return self.budget < math.inf or (self.target, self.max_time, self.patience) != (None,) * 3
+        return bool(
+            self.budget < math.inf or self.max_time or self.patience or self.target is not None
+        )
 
     def set_elapsed(self, seconds: float) -> None:
         self.elapsed, self._last_tick = seconds, None

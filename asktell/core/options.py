@@ -2,6 +2,7 @@
 
 import inspect
 import re
+import sys
 from collections import ChainMap
 from collections.abc import Sequence
 from typing import Any, TypedDict
@@ -10,6 +11,11 @@ import numpy as np
 
 from asktell.errors import unknown_name
 from asktell.signatures import parameters_of, signature_of
+
+if sys.version_info >= (3, 11):  # the backport is slow to import
+    from typing import Unpack as Unpack
+else:
+    from typing_extensions import Unpack as Unpack
 
 Objectives = int | Sequence[str] | None  # how many, or their names
 Directions = bool | Sequence[bool]  # whether to maximize: all objectives, or each

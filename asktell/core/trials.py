@@ -19,8 +19,10 @@ Columns = dict[str, Any]
 
 MOST_LOGGED_VARIABLES = 10_000
 _MOST_NUMBERS = 2**21  # 16 MiB
-_BLOCKS_IN_THE_LIMIT = 8  # at least: the log drops whole blocks, so it holds one or two more
-_FIRST_BLOCK, _BLOCK_GROWTH = 64, 8  # rows
+# The log drops whole blocks, so it holds one or two more. NumPy gives blocks of this size huge
+# pages, which are far cheaper to touch for the first time.
+_BLOCKS_IN_THE_LIMIT = 2
+_FIRST_BLOCK, _BLOCK_GROWTH = 256, 64  # rows
 _ROWS_WORTH_A_RECIPE = 4  # fewer take less room than the recipe does
 
 

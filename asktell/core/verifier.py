@@ -15,7 +15,7 @@ from .ledger import Entry, Ledger
 from .limits import OUT_OF_TIME, Limits
 from .noise.detection import NoiseTest
 from .noise.measurement import Measurement, repeated
-from .noise.recommendation import NoisyRecommendation, largest_jump, report_size
+from .noise.recommendation import MOST_REPEATS, NoisyRecommendation, largest_jump, report_size
 from .noise.statistics import NoiseHints, summarize
 from .tally import Tally, Verdict
 
@@ -138,10 +138,11 @@ class Verifier(Savable):
             return test.repeats(evaluations, final=True)
         if next_size is None or self.settled:
             return 0
-        is_due = test.is_routine_due(evaluations, algorithm.first_noise_test)
-        is_due = is_due and (self.tests_without_limits or self._limits.any_set)
+        is_due = self.tests_without_limits or self._limits.any_set
+        is_due = is_due and test.is_routine_due(evaluations, algorithm.first_noise_test)
         # Noise that is found now can still be measured properly.
-        if left < math.inf and not self._tested_late and left - next_size <= report_size(budget):
+        is_late = left - next_size <= MOST_REPEATS and left - next_size <= report_size(budget)
+        if is_late and not self._tested_late:
             self._tested_late = True
             is_due = is_due or budget >= _BUDGET_FOR_A_LATE_TEST
         return min(test.repeats(evaluations, final=False), left / 3 + 1) // 1 if is_due else 0

@@ -60,10 +60,16 @@ def create(method: "str | type[Optimizer]", first_argument: Any, **options: Any)
     return method_class(method)(first_argument, **options)
 
 
-def import_all() -> None:
-    """A file can name only classes that are already imported."""
-    for name in METHODS:
-        method_class(name)
+def import_for(saved_names: list[str]) -> None:
+    """A file can name only classes that are imported. Import its method, or if need be, all."""
+    from asktell.storage.savable import find_class
+
+    for name, path in METHODS.items():
+        if path.rpartition(".")[2] in saved_names:
+            method_class(name)
+    if not (saved_names and all(map(find_class, saved_names))):
+        for name in METHODS:
+            method_class(name)
 
 
 def load(path: str | os.PathLike[str]) -> "Optimizer":
@@ -89,5 +95,4 @@ def load(path: str | os.PathLike[str]) -> "Optimizer":
     from asktell import storage
     from asktell.core.optimizer import Optimizer
 
-    import_all()
-    return storage.load(path, Optimizer)
+    return storage.load(path, Optimizer, import_for)

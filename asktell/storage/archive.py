@@ -4,6 +4,7 @@ import json
 import os
 import uuid
 import zipfile
+from collections.abc import Callable
 from pathlib import Path
 from typing import IO, Any, TypeVar
 
@@ -17,6 +18,8 @@ FORMAT_VERSION = 2
 _DOCUMENT = "asktell.json"
 _DATABASE_HEADER = b"SQLite format 3"
 T = TypeVar("T", bound=Recordable)
+# Gets the names of the classes in a file's state, if it has one, in time to import them.
+Prepare = Callable[[list[str]], None]
 
 
 def save(thing: Recordable, path: str | os.PathLike[str]) -> None:
@@ -37,14 +40,14 @@ def save(thing: Recordable, path: str | os.PathLike[str]) -> None:
         draft.unlink(missing_ok=True)
 
 
-def load(path: str | os.PathLike[str], expected: type[T]) -> T:
+def load(path: str | os.PathLike[str], expected: type[T], prepare: Prepare | None = None) -> T:
     source = Path(path).expanduser()
     if _is_database(source):
         raise SavedFileError(
             f"{path} is a database; open it with asktell.Study, or repeat the call that made it"
         )
     with source.open("rb") as file:
-        return read(file, expected, name=str(path))
+        return read(file, expected, str(path), prepare)
 
 
 def _is_database(path: Path) -> bool:
@@ -63,13 +66,16 @@ def write(thing: Recordable, file: IO[bytes]) -> None:
         arrays.write(archive)
 
 
-def read(file: IO[bytes], expected: type[T], name: str) -> T:
+def read(file: IO[bytes], expected: type[T], name: str, prepare: Prepare | None = None) -> T:
     try:
         with zipfile.ZipFile(file) as archive:
             # We never compress, and refusing it bounds memory by the file's size.
             if any(member.compress_type != zipfile.ZIP_STORED for member in archive.infolist()):
                 raise ValueError("it holds compressed members")
-            thing = _decode(json.loads(archive.read(_DOCUMENT)), ArrayReader(archive))
+            document = json.loads(archive.read(_DOCUMENT))
+            if prepare:
+                prepare(list((document.get("state") or {}).get("versions", ())))
+            thing = _decode(document, ArrayReader(archive))
     except SavedFileError as error:
         raise SavedFileError(f"cannot load {name}: {error}") from None
     except (ImportError, MemoryError):

@@ -173,8 +173,7 @@ def as_snapshot(opt: Optimizer) -> bytes:
 def _load(snapshot: bytes, name: str) -> Optimizer:
     if not snapshot:
         raise edited(name, "it holds no optimizer")
-    methods.import_all()
-    opt = storage.read(io.BytesIO(snapshot), Optimizer, name)
+    opt = storage.read(io.BytesIO(snapshot), Optimizer, name, methods.import_for)
     check_size(opt)
     return opt
 

@@ -1,7 +1,7 @@
 """What a Jacobian of known precision says about a fit's parameters."""
 
 import numpy as np
-from scipy.linalg import null_space
+import scipy  # loads its parts when they are first used
 
 from asktell.spaces.polytope import nonnegative_least_squares
 
@@ -24,7 +24,11 @@ class Linearized:
         self, jacobian: np.ndarray, errors: np.ndarray, residuals: np.ndarray, held: np.ndarray
     ) -> None:
         count = len(errors)
-        free = null_space(unit_rows(held / errors), _DEPENDENT) if len(held) else np.eye(count)
+        free = (
+            scipy.linalg.null_space(unit_rows(held / errors), _DEPENDENT)
+            if len(held)
+            else np.eye(count)
+        )
         triangle = np.linalg.qr(np.column_stack([jacobian / errors, residuals]), mode="r")
         triangle = np.pad(triangle, ((0, count + 1 - len(triangle)), (0, 0)))
         left, self._clarities, right = np.linalg.svd(triangle[:, :-1] @ free, full_matrices=False)

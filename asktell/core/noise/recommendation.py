@@ -14,7 +14,7 @@ from .feasibility import Projection, RecentSamples
 from .level import RecentLevel
 from .measurement import Measurement, Purpose, Step
 
-_REPORT_SHARE, _FEWEST_REPEATS, _MOST_REPEATS = 20, 4, 200  # a twentieth of the evaluations
+_REPORT_SHARE, _FEWEST_REPEATS, MOST_REPEATS = 20, 4, 200  # a twentieth of the evaluations
 _USUAL_REPEATS = 16
 _PROJECTION_TRIES = 8
 _LARGEST_RESERVE = 1 / 3  # of the budget
@@ -23,7 +23,7 @@ _SEARCH_BETWEEN_TESTS = 5  # times a test's repeats
 
 
 def report_size(evaluations: float) -> int:
-    return int(min(max(evaluations / _REPORT_SHARE, _FEWEST_REPEATS), _MOST_REPEATS))
+    return int(min(max(evaluations / _REPORT_SHARE, _FEWEST_REPEATS), MOST_REPEATS))
 
 
 class NoisyRecommendation(Savable):
@@ -105,7 +105,7 @@ class NoisyRecommendation(Savable):
         evaluations = self._tally.evaluations
         if self.level.hope > target_loss or evaluations < self._next_test:
             return None
-        size = min(_USUAL_REPEATS + _TEST_GROWTH * self._tests, _MOST_REPEATS)
+        size = min(_USUAL_REPEATS + _TEST_GROWTH * self._tests, MOST_REPEATS)
         self._tests += 1
         self._next_test = evaluations + max(
             _SEARCH_BETWEEN_TESTS * size, evaluations // _REPORT_SHARE

@@ -1,7 +1,6 @@
 """Means of repeats, with errors of which two cover the truth, also for few or skewed values."""
 
 import math
-from statistics import NormalDist
 from typing import NamedTuple
 
 import numpy as np
@@ -10,7 +9,7 @@ from asktell.arrays import Array
 from asktell.core.generation import Generation
 from asktell.core.tally import Verdict
 
-_TWO_ERRORS = NormalDist().cdf(2)
+_TWO_ERRORS = (1 + math.erf(2 / math.sqrt(2))) / 2
 _UNSEEN_OUTLIERS = 1.25  # a sample may hold too few of a rare outcome; allow for this many more
 _FALSE_CONFIRMATIONS = 0.04  # over all tests of one run
 
@@ -69,6 +68,8 @@ def _standard_error(losses: np.ndarray, hints: NoiseHints) -> float:
 def confirms(verdict: Verdict, target_loss: float, attempt: int) -> bool:
     """Whether the true loss is at most the target. Each attempt gets a smaller share of the
     chance of error, so that the shares of any number of attempts have a bounded sum."""
+    from scipy.special import ndtri
+
     chance = _FALSE_CONFIRMATIONS / (attempt * (attempt + 1))
-    margin = -NormalDist().inv_cdf(chance) * (verdict.error or 0.0)
+    margin = -float(ndtri(chance)) * (verdict.error or 0.0)
     return not verdict.violation and verdict.loss + margin <= target_loss

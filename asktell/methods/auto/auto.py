@@ -3,11 +3,9 @@
 from collections.abc import Iterable
 from typing import Any
 
-from typing_extensions import Unpack
-
 from asktell.core.algorithm import Algorithm, Setup
 from asktell.core.optimizer import Optimizer
-from asktell.core.options import SharedOptionsAndSigma
+from asktell.core.options import SharedOptionsAndSigma, Unpack
 from asktell.errors import check_choice, check_count
 from asktell.methods.front.search import FrontSearch
 

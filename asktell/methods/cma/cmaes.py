@@ -2,10 +2,8 @@
 
 from typing import Any
 
-from typing_extensions import Unpack
-
 from asktell.core.optimizer import Optimizer
-from asktell.core.options import SharedOptions
+from asktell.core.options import SharedOptions, Unpack
 from asktell.errors import check_choice, check_count, check_flag
 
 from .algorithm import CMA, FORMS

@@ -1,7 +1,7 @@
 """The points near a parent that the models expect to add most to the front."""
 
 import numpy as np
-from scipy.spatial.distance import cdist
+import scipy  # loads its parts when they are first used
 
 from asktell.core.front import measures
 
@@ -81,7 +81,7 @@ class ModelStep:
             penalties += np.maximum(model.predict(points, _CAUTION), 0) / size
         if len(known.failures):
             to_failure, to_success = (
-                cdist(points / self._sigma, others / self._sigma).min(axis=1)
+                scipy.spatial.distance.cdist(points / self._sigma, others / self._sigma).min(axis=1)
                 for others in (known.failures, known.points[self._near])
             )
             penalties += _LIKELY_TO_FAIL * (to_failure < to_success)

@@ -1,7 +1,7 @@
 """New points from old ones, without a model."""
 
 import numpy as np
-from scipy.spatial.distance import cdist
+import scipy  # loads its parts when they are first used
 
 from asktell.spaces.space import Space
 
@@ -30,7 +30,7 @@ class Variation:
         front, own = known.scaled(known.front), known.scaled(parents)
         sides = self.rng.integers(known.objectives, size=len(parents))
         is_beyond = front.T[sides] < own[np.arange(len(own)), sides, None]
-        distances = cdist(own, front)
+        distances = scipy.spatial.distance.cdist(own, front)
         distances[distances == 0] = np.inf
         is_beyond |= ~is_beyond.any(axis=1, keepdims=True)  # an end has only one side
         return known.front[np.where(is_beyond, distances, np.inf).argmin(axis=1)]

@@ -3,12 +3,11 @@
 from typing import Any
 
 import numpy as np
-from typing_extensions import Unpack
 
 from asktell.core.algorithm import Algorithm, Setup
 from asktell.core.generation import Generation, Points
 from asktell.core.optimizer import Optimizer
-from asktell.core.options import SharedOptions
+from asktell.core.options import SharedOptions, Unpack
 from asktell.methods.reasons import UNBOUNDED
 
 from .stencil import AlongAxes

@@ -7,12 +7,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
-from typing_extensions import Unpack
 
 from asktell.arrays import HUGE
 from asktell.core.algorithm import Setup, Summary
 from asktell.core.generation import Generation, Points, best_of
-from asktell.core.options import SharedOptionsAndSigma
+from asktell.core.options import SharedOptionsAndSigma, Unpack
 from asktell.errors import check_choice, check_count, check_memory
 from asktell.methods.gradient import GradientAlgorithm, GradientMethod
 from asktell.methods.reasons import UNBOUNDED, VALUES_EQUAL

@@ -3,13 +3,12 @@
 from typing import Any
 
 import numpy as np
-from scipy.special import ndtr
-from typing_extensions import Unpack
+import scipy  # loads its parts when they are first used
 
 from asktell.core.algorithm import Algorithm, Setup, Summary
 from asktell.core.generation import Generation, violations
 from asktell.core.optimizer import Optimizer
-from asktell.core.options import SharedOptions
+from asktell.core.options import SharedOptions, Unpack
 from asktell.errors import check_count, check_memory
 from asktell.threads import one_thread
 
@@ -141,7 +140,7 @@ class ExpectedImprovement(Algorithm):
         for radius in _REFINING_RADII:
             mean, deviation = self._process.predict((options - origin) / self.sigma0)
             z = (fitted.min() - mean) / deviation
-            gain = deviation * (z * ndtr(z) + np.exp(-z * z / 2) / (2 * np.pi) ** 0.5)
+            gain = deviation * (z * scipy.special.ndtr(z) + np.exp(-z * z / 2) / (2 * np.pi) ** 0.5)
             gain[[option.tobytes() in seen for option in options + 0.0]] = -1
             top = np.argsort(-gain)[:_OPTIONS_KEPT]
             options = options[top]

@@ -5,11 +5,10 @@ from collections.abc import Callable
 from typing import Any, ClassVar
 
 import numpy as np
-from typing_extensions import Unpack
 
 from asktell.core.algorithm import Setup, Summary
 from asktell.core.generation import Generation
-from asktell.core.options import SPACE_OPTIONS, RunOptions
+from asktell.core.options import SPACE_OPTIONS, RunOptions, Unpack
 from asktell.core.trajectory import Trajectory
 from asktell.errors import check_count, check_memory, check_number
 from asktell.methods.gradient import GradientAlgorithm, GradientMethod

@@ -3,10 +3,9 @@
 from typing import Any
 
 import numpy as np
-from typing_extensions import Unpack
 
 from asktell.core.algorithm import Setup
-from asktell.core.options import RunOptions
+from asktell.core.options import RunOptions, Unpack
 from asktell.errors import check_choice, check_flag
 from asktell.policies import Policy
 from asktell.policies.policy import Decisions

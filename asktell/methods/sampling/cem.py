@@ -3,13 +3,12 @@
 from typing import Any
 
 import numpy as np
-from typing_extensions import Unpack
 
 from asktell import arrays
 from asktell.arrays import Array
 from asktell.core.algorithm import Setup
 from asktell.core.generation import Generation
-from asktell.core.options import SharedOptions
+from asktell.core.options import SharedOptions, Unpack
 from asktell.errors import check_count, check_number
 
 from .diagonal import DiagonalGaussian, DiagonalMethod

@@ -48,8 +48,8 @@ class Convergence(Savable):
     def add(self, losses: np.ndarray, order: np.ndarray, tied: bool) -> bool:
         """Whether a window is full, so that `verdict` is due."""
         self.seen_difference |= not tied
-        self._best.append(losses.item(order[0]))
-        self._median.append(losses.item(order[len(order) // 2]))
+        self._best.append(losses.item(order.item(0)))
+        self._median.append(losses.item(order.item(len(order) // 2)))
         return len(self._best) >= self.window
 
     def verdict(self, mean: Array, spread: Array, noisy: bool) -> str | None:

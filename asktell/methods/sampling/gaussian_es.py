@@ -4,13 +4,12 @@ import math
 from typing import Any
 
 import numpy as np
-from typing_extensions import Unpack
 
 from asktell import arrays
 from asktell.arrays import HUGE, Array
 from asktell.core.algorithm import Setup, Summary
 from asktell.core.generation import Generation
-from asktell.core.options import SharedOptions
+from asktell.core.options import SharedOptions, Unpack
 from asktell.errors import check_choice, check_count, check_flag
 from asktell.methods.gradient import GradientAlgorithm, GradientMethod
 from asktell.steps import Step, read_step

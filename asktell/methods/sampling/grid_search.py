@@ -4,12 +4,11 @@ import math
 from typing import Any
 
 import numpy as np
-from typing_extensions import Unpack
 
 from asktell.core.algorithm import Setup, Summary
 from asktell.core.generation import Generation
 from asktell.core.optimizer import Optimizer
-from asktell.core.options import SharedOptions
+from asktell.core.options import SharedOptions, Unpack
 from asktell.errors import check_count, check_memory
 from asktell.spaces.space import Space
 

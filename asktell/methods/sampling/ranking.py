@@ -20,12 +20,12 @@ def by_rank(losses: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.nda
     The last axis of `weights` runs over ranks. Ties, failures among them, share their weights.
     """
     order = losses.argsort(kind="stable")
-    ranked = losses[order]
-    if np.count_nonzero(ranked[:-1] < ranked[1:]) == len(ranked) - 1:
+    has_failures = math.isnan(losses.item(order.item(-1)))
+    if len(set(losses.tolist())) == len(order) and not has_failures:  # quicker than NumPy's calls
         return order, weights, False
-    _, firsts, sizes = np.unique(ranked, return_index=True, return_counts=True)
+    _, firsts, sizes = np.unique(losses[order], return_index=True, return_counts=True)
     shared = np.add.reduceat(weights, firsts, axis=-1) / sizes
-    return order, np.repeat(shared, sizes, axis=-1), len(firsts) == 1
+    return order, np.repeat(shared, sizes, axis=-1), len(firsts) == 1 < len(order)
 
 
 def least_spread(space: Space, mean: np.ndarray, popsize: int) -> np.ndarray:

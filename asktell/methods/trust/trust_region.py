@@ -3,10 +3,8 @@
 import functools
 from typing import Any
 
-from typing_extensions import Unpack
-
 from asktell.core.optimizer import Optimizer
-from asktell.core.options import SharedOptions
+from asktell.core.options import SharedOptions, Unpack
 from asktell.errors import check_count
 
 from .search import TrustSearch
