@@ -83,7 +83,7 @@ class Algorithm(Savable):
             generation.losses = self._lagrangian.merits(
                 generation.losses, generation.constraints, self.noisy
             )
-        return self.reads_failures or not generation.all_failed
+        return not generation.all_failed or self.reads_failures
 
     def sample(self, count: int, rng: np.random.Generator) -> Points | None:
         """Points beyond the generation, without a change of state; `None` if sequential."""

@@ -40,7 +40,7 @@ class Draw(Savable):
     Candidate `i` has the id `key + i`. The ledger knows the draw by its `number`.
     """
 
-    offset = 0  # the first candidate that a trimmed copy still holds
+    state_version = 2
 
     def __init__(
         self,
@@ -58,11 +58,17 @@ class Draw(Savable):
         self.seed_stream, self.seed_group = seed_stream, seed_group
         self.is_recipe = isinstance(held, Recipe)
         self.held = held
+        self.offset = 0  # the first candidate that a trimmed copy still holds
 
     def rows(self, start: int, stop: int) -> Array:
         if self.is_recipe:
             return self.origin.space.rows(self.held[start:stop])
         return self.held[start - self.offset : stop - self.offset]
+
+    def fresh_row(self, position: int) -> Array:
+        if self.is_recipe:
+            return self.rows(position, position + 1)[0]
+        return arrays.copy(self.held[position - self.offset])
 
     def fresh_rows(self, start: int, stop: int) -> Array:
         rows = self.rows(start, stop)

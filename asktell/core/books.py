@@ -32,8 +32,7 @@ Told = tuple[Entry, int, int]  # consecutive results of an entry
 
 
 class Books(Savable):
-    front: FrontBooks | None = None
-    _surveyor: Surveyor | None = None  # of a fit's errors
+    state_version = 2
 
     def __init__(self, origin: Origin, goal: ScalarGoal, limits: Limits, noisy: bool) -> None:
         self.space = space = origin.space
@@ -43,6 +42,7 @@ class Books(Savable):
         self.verifier = Verifier(self.ledger, self.tally, limits, goal, noisy)
         self.trials = TrialLog(space)
         self.front = FrontBooks(space, goal) if goal.kind == "front" else None
+        self._surveyor: Surveyor | None = None  # of a fit's errors
         if isinstance(goal, ResidualsGoal):
             self._surveyor = Surveyor(space, self.tally, self.verifier, goal.robust)
         self.open: Entry | None = None  # must come back before anything new is proposed
@@ -133,7 +133,7 @@ class Books(Savable):
             part = slice(end, end := end + stop - start)
             entry = entries[draw.number]
             table = None if constraints is None else constraints[part]
-            booked = losses[part]
+            booked = losses if len(batch.runs) == 1 else losses[part]
             entry.fill(start, stop, booked, table, episodes and episodes[part])
             own = logged = None
             if vectors is not None:
@@ -248,7 +248,9 @@ class Books(Savable):
         self._notes[_EARLY_NOTES_KEPT:] = [f"{self.tally.evaluations}: {text}"]
 
     def verdict(self, algorithm: Algorithm) -> Verdict:
-        now = self.verifier.verdict(algorithm, None if self.is_surveying else self._check)
+        now = self.tally.best
+        if self.verifier.noisy:
+            now = self.verifier.verdict(algorithm, None if self.is_surveying else self._check)
         return self.front.verdict(now, self.tally.best, algorithm) if self.front else now
 
     def stop_reason(self, algorithm: Algorithm) -> str | None:

@@ -120,20 +120,15 @@ class Ledger(Savable):
         """`rows` are what is evaluated, if mapping `points` would not give them to the last bit."""
         # A generation's seeds must not depend on how many other candidates came before it.
         stream = 2 * self.generations if role == "generation" else 2 * self.next_id + 1
-        return self._enter(points, rows, role, self.generations, stream, seed_group)
+        if rows is None:
+            rows = points if isinstance(points, Recipe) else self.origin.space.rows(points)
+        number = self._opened = self._opened + 1
+        draw = Draw(self.origin, number, self.next_id, rows, self.generations, stream, seed_group)
+        entry = self.entries[number] = Entry(draw, points, role)
+        return entry
 
     def open_rows(self, rows: Array, role: Role) -> Entry:
         return self.open(self.origin.space.encode(rows), role, rows=rows)
-
-    def _enter(
-        self, points: Points, rows: Array, role: Role, generation: int, stream: int, group: int
-    ) -> Entry:
-        if rows is None:
-            rows = points if isinstance(points, Recipe) else self.origin.space.rows(points)
-        self._opened += 1
-        draw = Draw(self.origin, self._opened, self.next_id, rows, generation, stream, group)
-        entry = self.entries[draw.number] = Entry(draw, points, role)
-        return entry
 
     def hand_out(self, entry: Entry, most: float) -> Span:
         start = entry.asked
@@ -208,8 +203,8 @@ class Ledger(Savable):
         self.origin.token, self.origin.seed = record["token"], record["evaluation_seed"]
         for draw in record["pending"]:
             self._opened = draw["number"] - 1
-            seeds = draw["seed_stream"], draw["seed_group"]
-            entry = self._enter(draw["points"], None, "outside", draw["generation"], *seeds)
+            entry = self.open(draw["points"], "outside", draw["seed_group"])
+            entry.draw.generation, entry.draw.seed_stream = draw["generation"], draw["seed_stream"]
             entry.told[:] = b"\1" * entry.size
             for first_id, start, stop in draw["spans"]:
                 entry.told[start:stop] = bytes(stop - start)

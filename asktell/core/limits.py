@@ -13,31 +13,33 @@ _HOPELESS_EVALUATIONS, _HOPELESS_GENERATIONS = 200, 10
 
 
 class Limits(Savable):
+    state_version = 2
     _transient = ("_last_tick",)
     _last_tick: float | None = None  # time between saving and loading does not count
 
     def __init__(
         self, budget: int | None, target: float | None, max_time: float | None, patience: int | None
     ) -> None:
-        self.set_budget(budget)
         self.target = None if target is None else check_number("target", target)
-        self.set_max_time(max_time)
         self.patience = None if patience is None else check_count("patience", patience)
+        self.max_time: float | None = None
+        self.set_budget(budget)
+        self.set_max_time(max_time)
         self.elapsed = 0.0
         self.failed_in_a_row = self._failed_generations = 0
         self.hopeless = False
 
     def set_budget(self, budget: int | None) -> None:
         self.budget: float = math.inf if budget is None else check_count("budget", budget)
+        self._note_any_set()
 
     def set_max_time(self, seconds: float | None) -> None:
         self.max_time = None if seconds is None else check_positive("max_time", seconds)
+        self._note_any_set()
 
-    @property
-    def any_set(self) -> bool:
-        return bool(
-            self.budget < math.inf or self.max_time or self.patience or self.target is not None
-        )
+    def _note_any_set(self) -> None:
+        others = self.target, self.max_time, self.patience
+        self.any_set = self.budget < math.inf or others != (None, None, None)
 
     def set_elapsed(self, seconds: float) -> None:
         self.elapsed, self._last_tick = seconds, None

@@ -43,6 +43,7 @@ class Verdict(Savable):
 
 
 class Tally(Savable):
+    state_version = 2
     _transient = ("_shown",)
     _shown: list[Progress] | None = None
 
@@ -54,6 +55,7 @@ class Tally(Savable):
         self.next_log = 0.0
         self._rank = (math.inf, math.inf, math.inf)
         self._width = _LEADING_COLUMNS + min(len(start), HISTORY_VARIABLES)
+        self._format = f"<{self._width}d"
         self._history = bytearray()  # doubles: quick to add to, to save and to load
 
     @property
@@ -82,7 +84,7 @@ class Tally(Savable):
             if rank[:2] < self._rank[:2]:
                 self.improved_at = self.evaluations
             self._rank = rank
-            row = draw.fresh_rows(start + i, start + i + 1)[0]
+            row = draw.fresh_row(start + i)
             at_row = None if constraints is None else constraints[i].copy()
             vector = None if vectors is None else vectors[i].copy()
             self.best = Verdict(row, loss, violation, at_row, None, vector)
@@ -93,8 +95,8 @@ class Tally(Savable):
 
     def _snapshot(self, now: Verdict, step_size: float | None) -> bytes:
         size = math.nan if step_size is None else step_size
-        row = now.row[:HISTORY_VARIABLES].tolist()
-        return struct.pack(f"<{self._width}d", self.evaluations, now.loss, size, *row)
+        row = now.row if len(now.row) <= HISTORY_VARIABLES else now.row[:HISTORY_VARIABLES]
+        return struct.pack(self._format, self.evaluations, now.loss, size, *row.tolist())
 
     def _as_rows(self, snapshots: bytes | bytearray) -> np.ndarray:
         return np.frombuffer(bytes(snapshots), _DOUBLE).reshape(-1, self._width)

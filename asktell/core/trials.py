@@ -22,7 +22,7 @@ _MOST_NUMBERS = 2**21  # 16 MiB
 # The log drops whole blocks, so it holds one or two more. NumPy gives blocks of this size huge
 # pages, which are far cheaper to touch for the first time.
 _BLOCKS_IN_THE_LIMIT = 2
-_FIRST_BLOCK, _BLOCK_GROWTH = 256, 64  # rows
+_FIRST_BLOCKS_IN_THE_LIMIT, _BLOCK_GROWTH = 128, 64
 _ROWS_WORTH_A_RECIPE = 4  # fewer take less room than the recipe does
 
 
@@ -211,7 +211,7 @@ class TrialLog(Savable):
         blocks = self._blocks
         while sum(block.size for block in blocks[1:]) >= self.most:
             del blocks[0]
-        wanted = max(_FIRST_BLOCK, _BLOCK_GROWTH * blocks[-1].size)
+        wanted = max(self.most // _FIRST_BLOCKS_IN_THE_LIMIT, _BLOCK_GROWTH * blocks[-1].size)
         capacity = max(min(wanted, self.most // _BLOCKS_IN_THE_LIMIT), least)
         widths = self._constraint_count, self._width, self._vector_length
         blocks.append(TrialBlock.blank(capacity, *widths))

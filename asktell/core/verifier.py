@@ -132,14 +132,15 @@ class Verifier(Savable):
         return repeated(self._tested.row, int(min(count, left)))
 
     def _repeats_to_test(self, algorithm: Algorithm, left: float, next_size: int | None) -> float:
+        if not (self._limits.any_set or self.tests_without_limits or self.ending):
+            return 0  # a loop without limits is not interrupted by routine tests
         test, evaluations, budget = self._test, self._tally.evaluations, self._limits.budget
         self._test_settles = not self.settled and self.wish() is not None
         if self._test_settles or (left == 1 and budget >= _BUDGET_FOR_A_LAST_TEST):
             return test.repeats(evaluations, final=True)
         if next_size is None or self.settled:
             return 0
-        is_due = self.tests_without_limits or self._limits.any_set
-        is_due = is_due and test.is_routine_due(evaluations, algorithm.first_noise_test)
+        is_due = test.is_routine_due(evaluations, algorithm.first_noise_test)
         # Noise that is found now can still be measured properly.
         is_late = left - next_size <= MOST_REPEATS and left - next_size <= report_size(budget)
         if is_late and not self._tested_late:
