@@ -34,7 +34,6 @@ from .records import unused_like
 from .restarts import Restarts, fresh_start
 from .result import Result, shown
 from .vector_goals import choose_goal
-from .warm_start import read_warm_start
 
 A = TypeVar("A", bound=Algorithm)
 FRONT_METHODS = 'the default method, "auto"'  # those that say `serves_fronts`
@@ -150,9 +149,12 @@ class Optimizer(Recordable):
         origin = Origin(space, seeds[2], episodic, goal.form)
         books = self.__books = Books(origin, goal, limits, noisy)
         books.arrivals = Arrivals() if check_flag("asynchronous", asynchronous) else None
-        books.guesses, books.earlier = read_warm_start(
-            space, guesses, warm_start, goal, limits.budget
-        )
+        if guesses is not None or warm_start is not None:
+            from .warm_start import read_warm_start  # with SQLite, which most runs never need
+
+            books.guesses, books.earlier = read_warm_start(
+                space, guesses, warm_start, goal, limits.budget
+            )
         books.verifier.tests_without_limits = self.plans_own_restarts
         self.__algorithm = Algorithm(self.__setup(space, self._sigma0))
         self.__converged: str | None = None

@@ -7,8 +7,7 @@ import numpy as np
 
 from asktell.errors import check_count, check_flag
 from asktell.storage import Record
-from asktell.storage.history import objective_names, residual_name
-from asktell.storage.tables import MOST_LOGGED_RESIDUALS
+from asktell.storage.result_columns import MOST_LOGGED_RESIDUALS, objective_names, residual_name
 
 from .algorithm import Algorithm
 from .fitting.robust import RobustLoss

@@ -16,7 +16,8 @@ from asktell.spaces.named import NamedSpace, variables_of
 from asktell.spaces.space import Space
 from asktell.spaces.variables import Choice
 from asktell.storage.fingerprint import describe
-from asktell.storage.history import read_history, residual_name
+from asktell.storage.history import read_history
+from asktell.storage.result_columns import residual_name
 
 from .front import measures
 from .generation import Generation, violations

@@ -21,7 +21,7 @@ from asktell.spaces.variables import Choice
 from asktell.storage.database import Row, edited
 from asktell.storage.fingerprint import describe
 from asktell.storage.history import NUMBER, unpacked
-from asktell.storage.tables import SHORT_VECTOR_BYTES
+from asktell.storage.result_columns import SHORT_VECTOR_BYTES
 
 LoggedPoint = bytes | str | None  # an array, the JSON of named values, or too large
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from asktell.core.trials import constraint_name
 from asktell.literals import Limit
-from asktell.storage.history import residual_name
+from asktell.storage.result_columns import residual_name
 from asktell.studies.settings import unnamed_limits
 
 from .cells import Lookup, as_text

@@ -7,7 +7,7 @@ import os
 from collections.abc import Iterable, Sequence
 
 from asktell.spaces.variables import Choice
-from asktell.storage.history import residual_name
+from asktell.storage.result_columns import residual_name
 from asktell.studies.study import Study
 
 from .cells import Options, as_text

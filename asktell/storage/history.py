@@ -9,23 +9,12 @@ from typing import Any
 import numpy as np
 
 from . import database, tables
+from .result_columns import SHORT_VECTOR_BYTES, objective_names
 from .staging import staged_rows
-from .tables import SHORT_VECTOR_BYTES
 
 NUMBER = np.dtype("<f8")  # of the vectors in a history
 _VECTORS = {"x": "x", "constraints": "constraint"}  # by column, the prefix of its elements
 _LEFT_OUT = ("seed", "vector")  # a common name for a variable; what `_results` shows
-
-
-def objective_names(objectives: int | Sequence[str]) -> list[str]:
-    """The columns of several objectives, from their number or their names."""
-    if isinstance(objectives, int):
-        return [f"value{index}" for index in range(objectives)]
-    return list(objectives)
-
-
-def residual_name(index: int) -> str:
-    return f"residual{index}"
 
 
 def read_history(path: str | os.PathLike[str]) -> dict[str, Any]:

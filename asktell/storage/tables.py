@@ -6,9 +6,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from .database import Row, columns_of, edited, quoted
+from .result_columns import SHORT_VECTOR_BYTES
 
-MOST_LOGGED_RESIDUALS = 100  # that a table of evaluations shows
-SHORT_VECTOR_BYTES = 8 * MOST_LOGGED_RESIDUALS
 _PIECE_BYTES = 2**26  # in one row of a snapshot; SQLite refuses a value above a gigabyte
 
 
