@@ -11,6 +11,7 @@ from asktell.core.algorithm import Algorithm, Setup
 from asktell.core.front.measures import compromise
 from asktell.core.generation import Generation, violations
 from asktell.core.optimizer import Optimizer
+from asktell.core.options import Start
 from asktell.errors import check_choice, check_count, require, unknown_name
 from asktell.running.isolation import Isolation
 from asktell.running.one_by_one import OneByOne, Value
@@ -94,7 +95,7 @@ class Nevergrad(Optimizer):
     serves_fronts = True
 
     def __init__(
-        self, x0: Any, name: str | Maker = "NGOpt", *, workers: int = 1, **options: Any
+        self, x0: Start, name: str | Maker = "NGOpt", *, workers: int = 1, **options: Any
     ) -> None:
         super().__init__(x0, **options)
         self.name, self.workers = name, check_count("workers", workers)

@@ -19,24 +19,25 @@ from .arrivals import Arrivals
 from .batch import Batch, Origin, Span
 from .books import Books
 from .generation import Generation, Points
-from .goals import ReturnGoal, ScalarGoal
 from .ledger import Entry
 from .limits import OUT_OF_TIME, Limits
 from .options import (
     SPACE_OPTIONS,
     VECTOR_OPTIONS,
+    Bounds,
     Directions,
     Objectives,
+    Sigma,
+    Start,
     inherit_options,
     unknown_option,
 )
 from .records import unused_like
 from .restarts import Restarts, fresh_start
 from .result import Result, shown
-from .vector_goals import choose_goal
+from .vector_goals import choose_goal, suited_to
 
 A = TypeVar("A", bound=Algorithm)
-FRONT_METHODS = 'the default method, "auto"'  # those that say `serves_fronts`
 _COPIES_OF_A_SAMPLE = 3  # its noise, its points and its rows
 
 
@@ -105,7 +106,7 @@ class Optimizer(Recordable):
     # Two underscores keep what follows apart from any name that a user's subclass picks.
     def __init__(
         self,
-        x0: Any = None,
+        x0: Start = None,
         *,
         seed: int | np.random.Generator | None = None,
         budget: int | None = None,
@@ -115,9 +116,9 @@ class Optimizer(Recordable):
         loss: str = "linear",
         f_scale: float = 1.0,
         objectives: Objectives = None,
-        bounds: Any = None,
+        bounds: Bounds = None,
         constraints: Any = None,
-        sigma: Any = None,
+        sigma: Sigma = None,
         noisy: bool = False,
         restarts: int | str | None = None,
         guesses: Any = None,
@@ -132,7 +133,7 @@ class Optimizer(Recordable):
         space = self._space = read_space(x0, bounds, self.keeps_array_type, constraints)
         episodic = self.learns_from_episodes
         goal = choose_goal(maximize, residuals, loss, f_scale, objectives)
-        goal = _suited(goal, type(self), target)
+        goal = suited_to(type(self), goal, target)
         noisy = check_flag("noisy", noisy) or episodic
         limits = Limits(budget, target, max_time, patience)
         self.__restarts = Restarts(restarts)
@@ -506,22 +507,3 @@ class Optimizer(Recordable):
         else:
             self._mean = summary.centre
         return self
-
-
-def _suited(goal: ScalarGoal, method: type[Optimizer], target: float | None) -> ScalarGoal:
-    """The goal that `method` pursues when the options describe `goal`."""
-    name = method.__name__
-    if method.learns_from_episodes:
-        if goal.form is not None:
-            raise ValueError(f"{name} maximizes the return, so it takes no residuals or objectives")
-        return ReturnGoal(name)
-    if goal.kind == "front" and not method.serves_fronts:
-        raise ValueError(
-            f"{name} seeks one best point; for several objectives, use {FRONT_METHODS}"
-        )
-    if goal.kind == "front" and target is not None:
-        raise ValueError(
-            "target is one value, and several objectives have a front; stop by budget, max_time "
-            "or patience, or make a constraint of what an objective must reach"
-        )
-    return goal

@@ -4,8 +4,8 @@ import inspect
 import re
 import sys
 from collections import ChainMap
-from collections.abc import Sequence
-from typing import Any, TypedDict
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, Protocol, TypedDict
 
 import numpy as np
 
@@ -17,6 +17,21 @@ if sys.version_info >= (3, 11):  # the backport is slow to import
 else:
     from typing_extensions import Unpack as Unpack
 
+
+class ArrayOrTensor(Protocol):
+    def __array__(self) -> np.ndarray: ...
+
+
+class ScipyBounds(Protocol):
+    lb: np.ndarray
+    ub: np.ndarray
+
+
+Numbers = float | Sequence[object] | ArrayOrTensor
+Start = Numbers | Mapping[str, object] | None  # by name, `Float`, `Int` and `Choice`
+Sigma = Numbers | Mapping[str, float] | None
+Pair = Sequence[float | None]  # low and high
+Bounds = Pair | Iterable[Pair | ArrayOrTensor] | ArrayOrTensor | ScipyBounds | None
 Objectives = int | Sequence[str] | None  # how many, or their names
 Directions = bool | Sequence[bool]  # whether to maximize: all objectives, or each
 
@@ -43,7 +58,7 @@ class RunOptions(TypedDict, total=False):
 class SharedOptions(RunOptions, total=False):
     """Those of every method that takes `x0`, apart from `sigma`."""
 
-    bounds: Any
+    bounds: Bounds
     constraints: Any
     guesses: Any
     warm_start: Any
@@ -54,7 +69,7 @@ class SharedOptions(RunOptions, total=False):
 
 
 class SharedOptionsAndSigma(SharedOptions, total=False):
-    sigma: Any
+    sigma: Sigma
 
 
 def inherit_options(cls: type, refused: tuple[str, ...]) -> None:

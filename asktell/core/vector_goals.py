@@ -1,7 +1,7 @@
 """The goals whose results are vectors, and the choice of a goal from a run's options."""
 
 from collections.abc import Iterable, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -11,12 +11,16 @@ from asktell.storage.result_columns import MOST_LOGGED_RESIDUALS, objective_name
 
 from .algorithm import Algorithm
 from .fitting.robust import RobustLoss
-from .goals import Outcomes, ScalarGoal
+from .goals import Outcomes, ReturnGoal, ScalarGoal
 from .options import Directions, Objectives
 from .outcomes import read_constraints
 from .vectors import VectorForm
 
+if TYPE_CHECKING:
+    from .optimizer import Optimizer
+
 MOST_OBJECTIVES = 20
+_FRONT_METHODS = 'the default method, "auto"'  # those that say `serves_fronts`
 
 
 class VectorGoal(ScalarGoal):
@@ -137,6 +141,25 @@ def choose_goal(
     if loss != "linear" or f_scale != 1:
         raise ValueError("loss and f_scale weigh residuals, so they need residuals=True")
     return FrontGoal(names, directions) if len(names) > 1 else ScalarGoal(directions[0])
+
+
+def suited_to(method: "type[Optimizer]", goal: ScalarGoal, target: float | None) -> ScalarGoal:
+    """The goal that `method` pursues when the options describe `goal`."""
+    name = method.__name__
+    if method.learns_from_episodes:
+        if goal.form is not None:
+            raise ValueError(f"{name} maximizes the return, so it takes no residuals or objectives")
+        return ReturnGoal(name)
+    if goal.kind == "front" and not method.serves_fronts:
+        raise ValueError(
+            f"{name} seeks one best point; for several objectives, use {_FRONT_METHODS}"
+        )
+    if goal.kind == "front" and target is not None:
+        raise ValueError(
+            "target is one value, and several objectives have a front; stop by budget, max_time "
+            "or patience, or make a constraint of what an objective must reach"
+        )
+    return goal
 
 
 def _read_names(objectives: Objectives) -> list[str]:

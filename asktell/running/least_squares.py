@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
+from asktell.core.options import Start
 from asktell.core.result import Result
 
 from .minimize import minimize
@@ -10,7 +11,7 @@ from .minimize import minimize
 
 def least_squares(
     f: Callable[..., Any],
-    x0: Any = None,
+    x0: Start = None,
     *,
     loss: str = "linear",
     f_scale: float = 1.0,

@@ -15,6 +15,7 @@ import numpy as np
 from asktell import methods
 from asktell.adapters.function import Evaluated, FunctionSource
 from asktell.core.optimizer import Optimizer
+from asktell.core.options import Bounds, Start
 from asktell.core.result import Result
 from asktell.errors import check_flag
 from asktell.signatures import parameters_of
@@ -44,11 +45,11 @@ _NAMES_ELSEWHERE = {  # what other libraries call these
 
 def minimize(
     f: Callable[..., Any],
-    x0: Any = None,
+    x0: Start = None,
     *,
     method: str | type[Optimizer] = "auto",
     budget: int | None = None,
-    bounds: Any = None,
+    bounds: Bounds = None,
     seed: int | np.random.Generator | None = None,
     target: float | None = None,
     noisy: bool = False,
@@ -172,7 +173,7 @@ def minimize(
 
 
 @functools.wraps(minimize, assigned=("__annotations__",))
-def maximize(f: Callable[..., Any], x0: Any = None, **options: Any) -> Result:
+def maximize(f: Callable[..., Any], x0: Start = None, **options: Any) -> Result:
     """Search for the `x` with the largest `f(x)`.
 
     Args:
@@ -193,7 +194,7 @@ def maximize(f: Callable[..., Any], x0: Any = None, **options: Any) -> Result:
     return minimize(f, x0, maximize=True, **options)
 
 
-def _create(kind: type[Optimizer], x0: object, options: dict[str, Any]) -> Optimizer:
+def _create(kind: type[Optimizer], x0: Start, options: dict[str, Any]) -> Optimizer:
     """The optimizer. An unknown option may be a misspelling of one that `minimize` itself takes."""
     try:
         return kind(x0, **options)

@@ -8,6 +8,7 @@ from typing import Any
 
 from asktell.core.batch import Batch
 from asktell.core.optimizer import Optimizer
+from asktell.core.options import Start
 from asktell.errors import check_count
 from asktell.methods import method_class
 
@@ -34,7 +35,7 @@ class OneByOne:
     """
 
     def __init__(
-        self, method: str | type[Optimizer], x0: object, workers: int = 1, **options: Any
+        self, method: str | type[Optimizer], x0: Start, workers: int = 1, **options: Any
     ) -> None:
         kind = method_class(method)
         self._workers = check_count("workers", workers)

@@ -12,6 +12,7 @@ import numpy as np
 from asktell import methods
 from asktell.core.batch import Batch
 from asktell.core.optimizer import Optimizer
+from asktell.core.options import Start
 from asktell.core.result import Result
 from asktell.core.trials import Columns
 from asktell.core.vectors import VectorForm
@@ -66,7 +67,7 @@ class Study:
     def __init__(
         self,
         path: str | os.PathLike[str],
-        x0: Any = None,
+        x0: Start = None,
         method: str | type[Optimizer] = "auto",
         *,
         lost_after: float | None = None,

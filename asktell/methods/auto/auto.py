@@ -1,11 +1,10 @@
 """The default method as users construct it."""
 
 from collections.abc import Iterable
-from typing import Any
 
 from asktell.core.algorithm import Algorithm, Setup
 from asktell.core.optimizer import Optimizer
-from asktell.core.options import SharedOptionsAndSigma, Unpack
+from asktell.core.options import SharedOptionsAndSigma, Start, Unpack
 from asktell.errors import check_choice, check_count
 from asktell.methods.front.search import FrontSearch
 
@@ -40,7 +39,7 @@ class Auto(Optimizer):
 
     def __init__(
         self,
-        x0: Any = None,
+        x0: Start = None,
         *,
         workers: int = 1,
         without: Iterable[str] = (),

@@ -3,7 +3,7 @@
 from typing import Any
 
 from asktell.core.optimizer import Optimizer
-from asktell.core.options import SharedOptions, Unpack
+from asktell.core.options import SharedOptions, Sigma, Start, Unpack
 from asktell.errors import check_choice, check_count, check_flag
 
 from .algorithm import CMA, FORMS
@@ -34,8 +34,8 @@ class CMAES(Optimizer):
 
     def __init__(
         self,
-        x0: Any = None,
-        sigma: Any = None,
+        x0: Start = None,
+        sigma: Sigma = None,
         *,
         popsize: int | None = None,
         covariance: str = "auto",

@@ -1,13 +1,11 @@
 """A global search along each coordinate, for separable problems."""
 
-from typing import Any
-
 import numpy as np
 
 from asktell.core.algorithm import Algorithm, Setup
 from asktell.core.generation import Generation, Points
 from asktell.core.optimizer import Optimizer
-from asktell.core.options import SharedOptions, Unpack
+from asktell.core.options import SharedOptions, Sigma, Start, Unpack
 from asktell.methods.reasons import UNBOUNDED
 
 from .stencil import AlongAxes
@@ -41,7 +39,9 @@ class CoordinateSearch(Optimizer):
         -2.0
     """
 
-    def __init__(self, x0: Any = None, sigma: Any = None, **options: Unpack[SharedOptions]) -> None:
+    def __init__(
+        self, x0: Start = None, sigma: Sigma = None, **options: Unpack[SharedOptions]
+    ) -> None:
         super().__init__(x0, sigma=sigma, **options)
         self._use(BrentStep)
 

@@ -3,7 +3,7 @@
 import functools
 import math
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 from asktell.arrays import HUGE
 from asktell.core.algorithm import Setup, Summary
 from asktell.core.generation import Generation, Points, best_of
-from asktell.core.options import SharedOptionsAndSigma, Unpack
+from asktell.core.options import SharedOptionsAndSigma, Start, Unpack
 from asktell.errors import check_choice, check_count, check_memory
 from asktell.methods.gradient import GradientAlgorithm, GradientMethod
 from asktell.methods.reasons import UNBOUNDED, VALUES_EQUAL
@@ -67,7 +67,7 @@ class FiniteDifference(GradientMethod):
 
     def __init__(
         self,
-        x0: Any = None,
+        x0: Start = None,
         *,
         scheme: str | None = None,
         epsilon: ArrayLike | Mapping[str, float] | None = None,

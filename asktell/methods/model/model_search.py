@@ -1,14 +1,12 @@
 """A Gaussian-process search inside a trust region, for budgets of a few hundred."""
 
-from typing import Any
-
 import numpy as np
 import scipy  # loads its parts when they are first used
 
 from asktell.core.algorithm import Algorithm, Setup, Summary
 from asktell.core.generation import Generation, violations
 from asktell.core.optimizer import Optimizer
-from asktell.core.options import SharedOptions, Unpack
+from asktell.core.options import SharedOptions, Sigma, Start, Unpack
 from asktell.errors import check_count, check_memory
 from asktell.threads import one_thread
 
@@ -43,8 +41,8 @@ class ModelSearch(Optimizer):
 
     def __init__(
         self,
-        x0: Any = None,
-        sigma: Any = None,
+        x0: Start = None,
+        sigma: Sigma = None,
         *,
         workers: int = 1,
         **options: Unpack[SharedOptions],

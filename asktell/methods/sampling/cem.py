@@ -1,14 +1,12 @@
 """The cross-entropy method."""
 
-from typing import Any
-
 import numpy as np
 
 from asktell import arrays
 from asktell.arrays import Array
 from asktell.core.algorithm import Setup
 from asktell.core.generation import Generation
-from asktell.core.options import SharedOptions, Unpack
+from asktell.core.options import SharedOptions, Sigma, Start, Unpack
 from asktell.errors import check_count, check_number
 
 from .diagonal import DiagonalGaussian, DiagonalMethod
@@ -42,8 +40,8 @@ class CEM(DiagonalMethod):
 
     def __init__(
         self,
-        x0: Any = None,
-        sigma: Any = None,
+        x0: Start = None,
+        sigma: Sigma = None,
         *,
         popsize: int | None = None,
         elite_fraction: float = 0.2,

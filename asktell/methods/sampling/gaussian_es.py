@@ -9,7 +9,7 @@ from asktell import arrays
 from asktell.arrays import HUGE, Array
 from asktell.core.algorithm import Setup, Summary
 from asktell.core.generation import Generation
-from asktell.core.options import SharedOptions, Unpack
+from asktell.core.options import SharedOptions, Sigma, Start, Unpack
 from asktell.errors import check_choice, check_count, check_flag
 from asktell.methods.gradient import GradientAlgorithm, GradientMethod
 from asktell.steps import Step, read_step
@@ -53,8 +53,8 @@ class GaussianES(DiagonalMethod, GradientMethod):
 
     def __init__(
         self,
-        x0: Any = None,
-        sigma: Any = None,
+        x0: Start = None,
+        sigma: Sigma = None,
         *,
         popsize: int | None = None,
         shaping: str = "rank",

@@ -1,14 +1,13 @@
 """Grid search, a baseline."""
 
 import math
-from typing import Any
 
 import numpy as np
 
 from asktell.core.algorithm import Setup, Summary
 from asktell.core.generation import Generation
 from asktell.core.optimizer import Optimizer
-from asktell.core.options import SharedOptions, Unpack
+from asktell.core.options import SharedOptions, Sigma, Start, Unpack
 from asktell.errors import check_count, check_memory
 from asktell.spaces.space import Space
 
@@ -38,8 +37,8 @@ class GridSearch(Optimizer):
 
     def __init__(
         self,
-        x0: Any = None,
-        sigma: Any = None,
+        x0: Start = None,
+        sigma: Sigma = None,
         *,
         levels: int | None = None,
         **options: Unpack[SharedOptions],

@@ -1,13 +1,11 @@
 """Random search, a baseline."""
 
-from typing import Any
-
 import numpy as np
 
 from asktell.core.algorithm import Algorithm, Setup
 from asktell.core.generation import BestPoint, Generation
 from asktell.core.optimizer import Optimizer
-from asktell.core.options import SharedOptions, Unpack
+from asktell.core.options import SharedOptions, Sigma, Start, Unpack
 from asktell.errors import check_count, check_memory
 
 
@@ -25,8 +23,8 @@ class RandomSearch(Optimizer):
 
     def __init__(
         self,
-        x0: Any = None,
-        sigma: Any = None,
+        x0: Start = None,
+        sigma: Sigma = None,
         *,
         popsize: int = 32,
         **options: Unpack[SharedOptions],

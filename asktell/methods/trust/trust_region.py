@@ -1,10 +1,9 @@
 """The trust-region search as users construct it."""
 
 import functools
-from typing import Any
 
 from asktell.core.optimizer import Optimizer
-from asktell.core.options import SharedOptions, Unpack
+from asktell.core.options import SharedOptions, Sigma, Start, Unpack
 from asktell.errors import check_count
 
 from .search import TrustSearch
@@ -31,7 +30,7 @@ class TrustRegion(Optimizer):
     """
 
     def __init__(
-        self, x0: Any, sigma: Any = None, *, workers: int = 1, **options: Unpack[SharedOptions]
+        self, x0: Start, sigma: Sigma = None, *, workers: int = 1, **options: Unpack[SharedOptions]
     ) -> None:
         super().__init__(x0, sigma=sigma, **options)
         kind = SquaresSearch if options.get("residuals") else TrustSearch
