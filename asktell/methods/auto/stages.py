@@ -29,7 +29,7 @@ _RUGGED_GENERATIONS = 3  # in a row, that a quadratic cannot rank
 _CLOSER_AFTER_A_STALL = 0.01  # ripples at every scale kept the search from narrowing
 _TRUST_WINDOW = 5  # steps a variable, over which progress is judged
 _LONGEST_TRUST = 120  # steps a variable
-_AVERAGING_NEEDS = 100  # evaluations a variable, for CMA-ES to do better under noise than a model
+_AVERAGING_NEEDS = 300  # evaluations a variable, for CMA-ES to do better under noise than a model
 _FAILURES_AT_THE_START = 20  # in a row, and more with workers
 
 

@@ -22,7 +22,7 @@ from .scatter import scatter_about, scatter_widely
 TRUST_LIMIT = 100
 _NARROWING_FOR_CONSTRAINTS = 0.65  # of the first steps: their slopes at the start matter most
 _DOUBT = 2.0  # a slope's deviation over the promised gain, above which a sample comes first
-_CLEAR_SIGNAL = 10.0  # times the noise: what the merit should change by over the region
+_CLEAR_SIGNAL = 25.0  # times the noise: what the merit should change by over the region
 _SLOW_SHRINKAGE, _SLOW_GROWTH, _SHRINKAGE_AT_REST, _AFTER_FAILURE = 0.95, 1.2, 0.3, 0.5
 _NEGLIGIBLE, _BELOW_ROUNDING = 1e-14, 0.01  # gains beside the loss, and beside its rounding
 _IDLENESS_IF_BLIND = 0.25  # of a step that promises nothing
