@@ -172,7 +172,8 @@ class Schedule(Savable):
         # At first halfway to the best point: near what is good, but not tied to its basin.
         partner = self._fresh_start() if self._global_runs else centre
         start = (self._fresh_start() + partner) / 2
-        sigma = np.where(self._space.boxed, _NARROWING_AFTER_LOCAL, 1) * scales
+        is_narrowed = self._space.boxed & (not self._findings.has_plateaus)
+        sigma = np.where(is_narrowed, _NARROWING_AFTER_LOCAL, 1) * scales
         return self._wide(
             f"a wider search may find better ({ending})", start, sigma, _GROWTH_AFTER_LOCAL
         )
@@ -188,6 +189,7 @@ class Schedule(Savable):
         """Where the model fits badly and yet the objective is smooth, differences do better."""
         findings = self._findings
         if findings.has_plateaus:
+            findings.shape = None  # what the model took for curvature were steps
             return None
         if not (done.is_unfinished and done.won and self._descent_suits()):
             return done.again() if done.struggles else None

@@ -23,8 +23,9 @@ _TOO_STEEP = 2  # times the range of all losses, over one sigma
 _SLOW_DECAY, _SLOW_GAIN = 0.3, 1e-3  # a window's gain, beside the one before and beside the loss
 _HOPELESS_RANGE = 0.01  # of recent losses, beside the incumbent's lead
 _HOPELESS_OUTLOOK = 0.1  # a model's gain left nearby, beside that lead
-_STUMBLES = 11  # poor steps, less a share of the good ones, that make a model struggle
-_IMPATIENCE = 0.35  # the power of the workers by which fewer suffice, as each had more to go on
+# A model struggles after so many poor steps, and further ones divided by the variables.
+_STUMBLES, _FURTHER_STUMBLES = 4.5, 14
+_IMPATIENCE = 0.22  # the power of the workers by which fewer suffice, as each had more to go on
 _RUGGED_GENERATIONS = 3  # in a row, that a quadratic cannot rank
 _CLOSER_AFTER_A_STALL = 0.01  # ripples at every scale kept the search from narrowing
 _TRUST_WINDOW = 5  # steps a variable, over which progress is judged
@@ -127,7 +128,8 @@ class TrustStage(LocalStage):
         is_feasible = (search.outputs[1:] <= 0).all()
         if is_feasible and search.outlook < _HOPELESS_OUTLOOK * findings.incumbent.lead_over(loss):
             return "it converges to a worse point"
-        if search.stumbles >= _STUMBLES / search.workers**_IMPATIENCE and not self._has_struggled:
+        patience = (_STUMBLES + _FURTHER_STUMBLES / dim) / search.workers**_IMPATIENCE
+        if search.stumbles >= patience and not self._has_struggled:
             self.struggles = self._has_struggled = True
             return "the model fits badly"
         if generation.constraints is None and self._has_stalled(generation):
