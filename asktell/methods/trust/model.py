@@ -170,7 +170,8 @@ class Model:
 
         def tune(variances: np.ndarray, steps: int) -> tuple[TaylorProcess, np.ndarray]:
             for _ in range(steps):
-                fit = TaylorProcess(self._kernel, rises, scatter, np.maximum(variances, least))
+                variances = np.maximum(self._credible(variances, scatter), least)
+                fit = TaylorProcess(self._kernel, rises, scatter, variances)
                 variances = fit.likelier_variances(self._noisy and is_loss)
             return fit, variances
 
@@ -181,6 +182,10 @@ class Model:
         evidence = rival[0].log_likelihood() - plain[0].log_likelihood()
         needed = _EVIDENCE_OF_ITS_SIZE if self._noisy and is_loss else _EVIDENCE_OF_NOISE
         return rival if evidence > needed else plain
+
+    def _credible(self, variances: np.ndarray, scatter: np.ndarray) -> np.ndarray:
+        """`variances`, within what else is known of the outputs."""
+        return variances
 
     def _with_noise(self, fit: TaylorProcess, variances: np.ndarray) -> np.ndarray:
         """Noise as large as `fit` misses nearby, and less of the terms that stood in for it."""

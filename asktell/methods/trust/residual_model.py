@@ -5,14 +5,25 @@ import numpy as np
 from .model import Model, Variances
 from .polynomial import Polynomials
 from .region import Region
-from .residual_samples import ResidualSamples
+from .residual_samples import SKETCH_SIZE, ResidualSamples
+from .samples import Samples
+from .taylor import LENGTH_POWERS, NOISE
+
+_STRAIGHTER = 0.01  # than a loss: a further factor on the variance from one power to the next
+_NO_LIMIT = 1e60  # its square is finite
+_COARSEST_ROUNDING = 1e-5  # beside what the variables contribute to the residuals
+_MARGIN_FOR_NOISE = 10.0  # over the smallest singular value
+_FEWEST_DIRECTIONS = 2  # beyond the variables, to tell noise by
 
 
 class SharedVariances(Variances):
     """One set for all residuals, however many the points so far tell apart."""
 
     def recall(self, scales: np.ndarray, radius: float) -> np.ndarray:
-        return np.tile(super().recall(_total(scales), radius), (len(scales), 1))
+        logs = super().recall(_total(scales), radius)
+        if self._logs is None:
+            logs[0, :NOISE] += np.log(_STRAIGHTER) * (LENGTH_POWERS[:NOISE] - 1)
+        return np.tile(logs, (len(scales), 1))
 
     def store(self, logs: np.ndarray, scales: np.ndarray, radius: float) -> None:
         super().store(logs[:1], _total(scales), radius)
@@ -26,6 +37,28 @@ class _Residuals(Model):
     """All outputs share one fit and one scale, so it does not matter how they are rotated."""
 
     _tunings_of_the_loss = 4  # many outputs show their variances clearly
+
+    def __init__(
+        self,
+        samples: Samples,
+        rows: np.ndarray,
+        region: Region,
+        memory: Variances,
+        most_scatter: float,
+        *,
+        noisy: bool,
+        suspects_noise: bool,
+    ) -> None:
+        self._most_scatter = most_scatter
+        if len(rows) <= len(region.centre) + 1:  # they say nothing of curvature yet
+            self._tunings_of_the_loss = 1
+        super().__init__(samples, rows, region, memory, noisy=noisy, suspects_noise=suspects_noise)
+
+    def _credible(self, variances: np.ndarray, scatter: np.ndarray) -> np.ndarray:
+        most = min(self._most_scatter / _total(self._scales)[0], _NO_LIMIT) ** 2
+        limited = variances.copy()
+        limited[NOISE:] = np.minimum(variances[NOISE:], most / (scatter[1:, 0] + 1 / _NO_LIMIT))
+        return limited
 
     def _typical_rises(self) -> np.ndarray:
         count = self._rises.shape[1]
@@ -75,6 +108,7 @@ class SquaresModel(Model):
         rows: np.ndarray,
         region: Region,
         memories: tuple[Variances, SharedVariances],
+        sizes: np.ndarray,
         *,
         noisy: bool,
         suspects_noise: bool,
@@ -83,8 +117,9 @@ class SquaresModel(Model):
         noise = {"noisy": noisy, "suspects_noise": suspects_noise}
         super().__init__(others, rows, region, memories[0], **noise)
         rotated = _rotated(samples.sketches, rows)
+        most = np.inf if noisy else _most_scatter(rotated[rows], samples, rows, sizes)
         self._residuals = _Residuals(
-            samples.with_outputs(rotated), rows, region, memories[1], **noise
+            samples.with_outputs(rotated), rows, region, memories[1], most, **noise
         )
         residuals = self._residuals.mean
         self.jacobian = residuals.slopes  # up to a rotation of the residuals
@@ -114,3 +149,21 @@ def _rotated(sketches: np.ndarray, rows: np.ndarray) -> np.ndarray:
     rotated = np.zeros((len(sketches), len(rows)))
     rotated[rows] = coordinates
     return rotated
+
+
+def _most_scatter(
+    residuals: np.ndarray, samples: ResidualSamples, rows: np.ndarray, sizes: np.ndarray
+) -> float:
+    """Without this limit, a model that fits badly is taken for noise, and the region only grows.
+
+    Rounding is small. Noise may be large, but it points in a new direction at every evaluation,
+    whereas a smooth model's changes span few.
+    """
+    changes = residuals[1:] - residuals[0]
+    directions = min(len(changes), min(samples.residual_count, SKETCH_SIZE) // 2)
+    if directions < len(sizes) + _FEWEST_DIRECTIONS:
+        return np.inf
+    moves = np.linalg.norm((samples.points[rows[1:]] - samples.points[rows[0]]) / sizes, axis=1)
+    span = np.median(np.linalg.norm(changes, axis=1) / (moves + 1e-30))
+    white = np.linalg.svdvals(changes[:directions])[-1]
+    return float(max(_MARGIN_FOR_NOISE * white, _COARSEST_ROUNDING * span))

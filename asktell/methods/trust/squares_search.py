@@ -16,6 +16,7 @@ _LINEAR, _LEAP = 0.01, 3.0  # a step whose gain was predicted to this share earn
 _GREW = 1.9  # so a good step was held back
 _NEGLIGIBLE_GAIN, _NEGLIGIBLE_DOUBT = 1e-11, 1e-7  # beside the loss
 _STEPS_AT_REST = 2
+_SAMPLES_FOR_AN_OUTLOOK = 1.5  # times the first points
 _WITHIN_NOISE = 3.0  # deviations
 _OUT_OF_THE_NOISE = 1.7  # further growth of a region over which the loss changes too little
 # The residuals' norm, beside what the variables contribute to them.
@@ -58,17 +59,21 @@ class SquaresSearch(TrustSearch):
         """The deviation of the loss at the centre, from noise or rounding."""
         return self._noise
 
+    @property
+    def _sizes(self) -> np.ndarray:
+        return np.maximum(np.abs(self.mean), self.sigma0)
+
     def _should_repeat_centre(self, spare: int) -> bool:
         return False
 
     def _fit(self, rows: np.ndarray, suspects_noise: bool) -> Model:
         known = self._samples, rows, self._region, (self._variances, self._shared_variances)
-        model = SquaresModel(*known, noisy=self.noisy, suspects_noise=suspects_noise)
+        model = SquaresModel(*known, self._sizes, noisy=self.noisy, suspects_noise=suspects_noise)
         self._inspect(model, rows)
         return model
 
     def _inspect(self, model: SquaresModel, rows: np.ndarray) -> None:
-        samples, sizes = self._samples, np.maximum(np.abs(self.mean), self.sigma0)
+        samples, sizes = self._samples, self._sizes
         misfit, near = samples.outputs[rows[0], 0] ** 0.5, rows[1:]
         # Not by the model's slopes, which one wild value may throw off.
         changes = np.linalg.norm(samples.sketches[near] - samples.sketches[rows[0]], axis=1)
@@ -84,6 +89,8 @@ class SquaresSearch(TrustSearch):
 
     def _assess(self, planner: Planner, step: Trial, doubt: float) -> bool:
         is_futile, values = super()._assess(planner, step, doubt), planner.model.mean.values
+        if len(self._samples) < _SAMPLES_FOR_AN_OUTLOOK * (self.space.dim + 1):
+            self.outlook = np.inf
         is_done = step.promise <= _NEGLIGIBLE_GAIN * values[0] + self._noise
         negligible = _NEGLIGIBLE_DOUBT * values[0] + _WITHIN_NOISE * self._noise
         # Rounding may hide the slope along a valley until the region has stretched along it.
