@@ -37,7 +37,7 @@ _FORGIVEN = 0.3  # of a poor step, by each good one
 _REACH_OF_THE_ESTIMATE = 0.5  # radii
 _FITS_TO_FIND_NOISE = 3  # its size, once a repeat has shown that there is some
 _ROUGH = 1e-9  # of the loss
-_NO_GAIN = "converged: the model promises no further gain"
+NO_GAIN = "converged: the model promises no further gain"
 _RUNAWAY = 1e100
 
 
@@ -151,7 +151,7 @@ class TrustSearch(Algorithm):
             self._move_to_best(points, outputs, len(steps.lengths))
         self._forget_far_samples()
         verdict = self._verdict()
-        if verdict == _NO_GAIN and self._may_mistake_a_kink_for_noise():
+        if verdict == NO_GAIN and self._may_mistake_a_kink_for_noise():
             return self._look_afresh()
         return verdict
 
@@ -401,5 +401,5 @@ class TrustSearch(Algorithm):
             if self._is_at_noise or self._idle < _IDLE_UNDER_NOISE:
                 return "converged: noise hides any further gain" if is_over else None
         if self._idle > (self.space.dim + 2) / min(self.workers, self.space.dim):
-            return _NO_GAIN
+            return NO_GAIN
         return None

@@ -6,15 +6,15 @@ from asktell.core.algorithm import Summary
 from asktell.core.generation import Generation
 
 from .model import Model
-from .planner import Planner, Trial
+from .planner import PendingSteps, Planner, Trial
 from .residual_model import SharedVariances, SquaresModel
 from .residual_samples import ResidualSamples
-from .search import PendingSteps, TrustSearch
+from .search import NO_GAIN, TrustSearch
 from .squares_design import SquaresDesign
 
 _LINEAR, _LEAP = 0.01, 3.0  # a step whose gain was predicted to this share earns more room
 _GREW = 1.9  # so a good step was held back
-_NEGLIGIBLE_GAIN, _NEGLIGIBLE_DOUBT = 1e-11, 1e-7  # beside the loss
+_NEGLIGIBLE_GAIN, _NEGLIGIBLE_DOUBT = 1e-9, 1e-5  # beside the loss
 _STEPS_AT_REST = 2
 _SAMPLES_FOR_AN_OUTLOOK = 1.5  # times the first points
 _WITHIN_NOISE = 3.0  # deviations
@@ -64,6 +64,10 @@ class SquaresSearch(TrustSearch):
         return np.maximum(np.abs(self.mean), self.sigma0)
 
     def _should_repeat_centre(self, spare: int) -> bool:
+        return False
+
+    def _may_mistake_a_kink_for_noise(self) -> bool:
+        """The digits of residuals do not show rounding, so the test would always hold."""
         return False
 
     def _fit(self, rows: np.ndarray, suspects_noise: bool) -> Model:
@@ -119,5 +123,5 @@ class SquaresSearch(TrustSearch):
     def _verdict(self) -> str | None:
         is_continuous = self.space.discrete is None
         if self._steps_at_rest >= _STEPS_AT_REST and is_continuous and not self.noisy:
-            return "converged: the model promises no further gain"
+            return NO_GAIN
         return super()._verdict()
