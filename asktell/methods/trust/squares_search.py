@@ -99,7 +99,7 @@ class SquaresSearch(TrustSearch):
         negligible = _NEGLIGIBLE_DOUBT * values[0] + _WITHIN_NOISE * self._noise
         # Rounding may hide the slope along a valley until the region has stretched along it.
         sureness = 1 if self._least_signal > self._noise else 1 / (self.space.dim + 2)
-        sureness *= self.outlook <= negligible < self.signal
+        sureness *= self.outlook <= negligible and self.signal > _WITHIN_NOISE * self._noise
         if self._relative_misfit < _VANISHED and step.length < 1 / 2:
             is_done, sureness = True, 1
         is_at_rest = is_done and (values[1:] <= 0).all()
