@@ -151,7 +151,7 @@ class Books(Savable):
                 del entries[draw.number]
             told.append((entry, start, stop))
         if self._surveyor:
-            self._surveyor.see_results()
+            self._surveyor.see_results(losses)
         if self._check is not None and not self._check.missing:
             check, self._check = self._check, None
             if self._surveyor and self.is_surveying:

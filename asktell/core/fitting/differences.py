@@ -153,7 +153,7 @@ class NoisyColumn(Column):
     def take(self, changes: np.ndarray, other_changes: np.ndarray, scatter: float) -> None:
         slopes, step = self._slopes_from(changes), self._next_step
         first, second = scatter * np.linalg.norm(self._stencil[1:], axis=1)
-        rise = float(np.linalg.norm(slopes)) * step + 1e-300
+        rise = max(float(np.linalg.norm(slopes)) * step, _FINEST * first, 1e-200)
         curving = math.sqrt(max(np.square(self._bends_from(changes)).sum() - 2 * second**2, 0))
         truncation, noise = _TRUNCATION * min(curving / rise, 1e3) ** 2, first / rise
         is_repeat = self.is_measured and step == self.step

@@ -17,7 +17,7 @@ _FIRST_STEP, _FIRST_STEP_UNDER_NOISE = 1e-3, 0.05  # beside the coordinate's siz
 _LONGEST_STEP, _SHARE_OF_THE_RANGE = 0.9, 0.3  # the first is beside its size or its first spread
 _MOST_ROUNDS = 8
 _MOST_RETREATS = 30  # of a step that does not fit in the space
-_LARGEST_LOSS = 1e120  # beyond it, products overflow
+_LARGEST = 1e60  # residual; beyond it, products of squares overflow
 
 _UNFINISHED = "too few evaluations were left to measure the Jacobian"
 _FAILING = "evaluations next to x fail"
@@ -86,7 +86,9 @@ class Survey(Savable):
         self._rounds += 1
         others, planned = as_floats(self._asked), as_floats(self._space.encode(self._asked))
         is_moved = (as_floats(results.points) != planned).any(axis=1)  # by a study's evaluator
-        failed = is_moved | ~(results.losses < _LARGEST_LOSS)
+        failed = is_moved | np.isnan(results.losses)
+        if results.vectors is not None:
+            failed |= np.abs(results.vectors).max(axis=1) > _LARGEST
         if results.constraints is not None:
             others = np.hstack([others, results.constraints])
             failed |= ~np.isfinite(others).all(axis=1)

@@ -22,6 +22,8 @@ from .survey import Survey
 
 MOST_VARIABLES, _LARGEST_JACOBIAN = 1000, 10**8
 _ROUNDS_IN_RESERVE, _LARGEST_RESERVE = 3, 0.2  # at the end of a budget, and as a share of it
+_SHARE_AFTER_A_REST = 0.5
+_CHEAP = 0.1  # a round's share of the budget
 _NOTABLE = 0.1  # of a residual's mean square: a gain that shows the search to be under way
 _ROUTINE_AFTER = 10  # rounds' worth of evaluations without such a gain
 _WORTH_A_NEW_SURVEY = 0.05  # of the errors' reach
@@ -45,15 +47,18 @@ class Surveyor(Savable):
         self._surveyed: Array = None  # the recommendation when the last survey ended
         self._surveyed_at = self._moved_at = self._steps_taken = 0
         self._level = (np.inf, np.inf)  # the violation and the loss after the last notable gain
+        self._is_closing_in = False  # another result has been about as good as the best
         self.is_out = False
 
     # When.
 
-    def see_results(self) -> None:
+    def see_results(self, losses: np.ndarray) -> None:
         best = self._tally.best
-        margin = 0 if best.vector is None else _NOTABLE * best.loss / len(best.vector)
-        if (best.violation, best.loss + margin) < self._level:
+        variance = 0 if best.vector is None else best.loss / len(best.vector)
+        self._is_closing_in |= bool((losses <= best.loss + variance).any())
+        if (best.violation, best.loss + _NOTABLE * variance) < self._level:
             self._level, self._moved_at = (best.violation, best.loss), self._tally.evaluations
+            self._is_closing_in = False
 
     def _is_possible(self) -> bool:
         vector = self._tally.best.vector
@@ -92,7 +97,9 @@ class Surveyor(Savable):
         """Whether to survey although the search goes on, with `left` after its next generation."""
         evaluations = self._tally.evaluations
         budget, still = evaluations + left, evaluations - self._moved_at
-        reserve = min(_ROUNDS_IN_RESERVE * self._round, max(_LARGEST_RESERVE * budget, self._round))
+        has_rested = self._is_closing_in and still > self._round / 2
+        share = _SHARE_AFTER_A_REST if has_rested else _LARGEST_RESERVE
+        reserve = min(_ROUNDS_IN_RESERVE * self._round, max(share * budget, self._round))
         if self._surveyed_at and evaluations - self._surveyed_at <= reserve and left > self._round:
             return False
         if self._verifier.noisy:
@@ -100,7 +107,10 @@ class Surveyor(Savable):
             is_first = evaluations - self._surveyed_at > reserve + 2 * report_size(budget)
             return is_late and is_first and evaluations >= _NOISY_SEARCH_NEEDS * self._round
         is_routine = still >= _ROUTINE_AFTER * self._round and evaluations >= 2 * self._surveyed_at
-        return is_routine or (left <= reserve and still > 0)
+        # From a small budget, they are taken only if the search is evidently done.
+        is_done = self._is_closing_in and evaluations > self._round
+        is_cheap = self._round <= _CHEAP * budget
+        return is_routine or (left <= reserve and still > 0 and (is_cheap or is_done))
 
     def rows_to_check(self, algorithm: Algorithm, left: float, next_size: int | None) -> Array:
         """What to evaluate before anything else, or `None`. The arguments are the verifier's."""
