@@ -41,6 +41,6 @@ def least_squares(
         >>> t, y = np.arange(6.0), np.array([10.1, 6.0, 3.8, 2.1, 1.4, 0.8])
         >>> fit = asktell.least_squares(lambda x: x[0] * np.exp(-x[1] * t) - y, [1, 1], seed=0)
         >>> print(fit.x.round(2), fit.x_error.round(3))
-        [10.08  0.51] [0.084 0.008]
+        [10.08  0.51] [0.095 0.009]
     """
     return minimize(f, x0, residuals=True, loss=loss, f_scale=f_scale, **options)

@@ -19,7 +19,7 @@ _RETREAT = 3.0  # from points that fail, or lie outside the space
 _WORTH_GOING_ON = 2.0  # a ratio of errors
 _CLEARLY_CURVED = 5.0  # a second difference beside the residuals, which hold the rounding
 _TRUNCATION = 0.3  # the third derivative's error, over the square of the second's share
-_AVERAGING = 6.0  # of noise over that error at the best step, as only noise averages out
+_AVERAGING = 4.0  # of noise over that error at the best step, as only noise averages out
 
 # For the centre and two more points: their offsets in steps, and their weights in the first and
 # the second difference.
@@ -45,7 +45,7 @@ class _Difference(NamedTuple):
 def _errors_of_pair(
     short: _Difference, long: _Difference, of_short: float, of_long: float
 ) -> tuple[float, float]:
-    """Tighter bounds for both. Curvature grows with the square of the step, and rounding does not."""
+    """Tighter bounds for both: curvature grows with the step's square, and rounding does not."""
     gap = float(np.linalg.norm(long.slopes - short.slopes) / np.linalg.norm(short.slopes))
     if gap > _VAGUE:
         return of_short, of_long
@@ -65,7 +65,10 @@ class Column(Savable):
         error: Of `slopes`, beside their norm; infinite until a step has changed a residual.
         step: The one behind `slopes`.
         is_settled: No other step is likely to do better.
+        inflation: The square norm that known noise adds to `slopes` on average.
     """
+
+    inflation = 0.0
 
     def __init__(self, coordinate: int, first_step: float, longest_step: float) -> None:
         self.coordinate = coordinate
@@ -146,7 +149,10 @@ class Column(Savable):
 
 
 class NoisyColumn(Column):
-    """The size of the noise is known, so the best step can be computed, and then repeated."""
+    """The size of the noise is known, so the best step can be computed, and then repeated.
+
+    Its mean effect is taken off later. What remains of it shrinks with the number of residuals.
+    """
 
     _repeats = 0
 
@@ -155,7 +161,8 @@ class NoisyColumn(Column):
         first, second = scatter * np.linalg.norm(self._stencil[1:], axis=1)
         rise = max(float(np.linalg.norm(slopes)) * step, _FINEST * first, 1e-200)
         curving = math.sqrt(max(np.square(self._bends_from(changes)).sum() - 2 * second**2, 0))
-        truncation, noise = _TRUNCATION * min(curving / rise, 1e3) ** 2, first / rise
+        truncation = _TRUNCATION * min(curving / rise, 1e3) ** 2
+        noise = first / rise * len(slopes) ** -0.25
         is_repeat = self.is_measured and step == self.step
         repeats = self._repeats + 1 if is_repeat else 1
         error = max(math.hypot(noise / repeats**0.5, truncation), _FINEST)
@@ -164,6 +171,7 @@ class NoisyColumn(Column):
         if is_repeat or error <= self.error:
             self.slopes, self.other_slopes = slopes, self._slopes_from(other_changes)
             self.error, self.step, self._repeats = error, step, repeats
+            self.inflation = (first / step) ** 2 / repeats
         factor = np.clip((noise / (_AVERAGING * truncation + 1e-300)) ** (1 / 3), 1 / _LEAP, _RUNG)
         best_step = min(step * float(factor), self._longest)
         is_settled = is_repeat or 1 / _WORTH_GOING_ON < best_step / self.step < _WORTH_GOING_ON

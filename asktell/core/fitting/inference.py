@@ -60,7 +60,8 @@ class Inference:
         self._walls = np.vstack([active, self._touching_walls()])
         jacobian = np.column_stack([column.slopes for column in columns])
         held = _equalities(active * steps) / steps
-        self._linear = Linearized(jacobian, self._errors, robust.weigh(residuals)[1], held)
+        inflations, weighted = np.array([c.inflation for c in columns]), robust.weigh(residuals)[1]
+        self._linear = Linearized(jacobian, self._errors, inflations, weighted, held)
         self._gain = self._linear.gain(self._walls)
         self._count, self._loss = len(residuals), float(np.square(robust.soften(residuals)).sum())
         self._freedom = self._count - self._linear.rank
@@ -94,7 +95,7 @@ class Inference:
         """Whether the directions that look flat are so, and are not merely badly measured.
 
         Either their columns are sharp, or even the steepest slope that could have been missed
-        would leave hopeless errors. Where the model fits to its last digit, nothing more can be known.
+        would leave hopeless errors. Less must do where the model fits to its last digit.
         """
         fits_exactly = not self._noise and self._scatter() >= self._loss**0.5 / 2
         is_sharp = self._errors <= (_FAIRLY_SHARP if fits_exactly else _SHARP) * self._norms

@@ -17,11 +17,16 @@ class Linearized:
 
     `errors` are the norms of the errors in the columns of `jacobian`. In their units the error is
     alike in all directions, and a singular value says how clearly its direction was measured.
-    One that is not `RESOLVED` counts as flat.
+    One that is not `RESOLVED` counts as flat. `inflations` are what noise adds to their squares.
     """
 
     def __init__(
-        self, jacobian: np.ndarray, errors: np.ndarray, residuals: np.ndarray, held: np.ndarray
+        self,
+        jacobian: np.ndarray,
+        errors: np.ndarray,
+        inflations: np.ndarray,
+        residuals: np.ndarray,
+        held: np.ndarray,
     ) -> None:
         count = len(errors)
         free = (
@@ -29,10 +34,13 @@ class Linearized:
             if len(held)
             else np.eye(count)
         )
-        triangle = np.linalg.qr(np.column_stack([jacobian / errors, residuals]), mode="r")
+        system = np.column_stack([jacobian / errors, residuals])
+        triangle = np.asarray(np.linalg.qr(system, mode="r"))
         triangle = np.pad(triangle, ((0, count + 1 - len(triangle)), (0, 0)))
-        left, self._clarities, right = np.linalg.svd(triangle[:, :-1] @ free, full_matrices=False)
+        left, singular, right = np.linalg.svd(triangle[:, :-1] @ free, full_matrices=False)
         self._axes = free @ right.T
+        squares = singular**2 - (inflations / errors**2) @ self._axes**2
+        self._clarities = np.sqrt(np.maximum(squares, 0))
         is_resolved = self._clarities >= RESOLVED
         directions = self._axes / errors[:, None]
         self.rank = int(is_resolved.sum())

@@ -30,10 +30,15 @@ _DECADES = 0.5  # the deviation of a restart's factors, which grows with each th
 
 
 def pattern_in(residuals: np.ndarray, dim: int) -> float:
-    """How much alike neighbouring residuals are, in deviations of that for errors of measurement."""
+    """The correlation of neighbouring residuals, beside what chance would give.
+
+    NaN if they are too few to show it. Equations that should be solved always have a pattern.
+    """
     size = float(np.abs(residuals).max())
-    if len(residuals) < dim + _FEWEST_FOR_A_PATTERN or not 0 < size < math.inf:
+    if len(residuals) <= dim or not 0 < size < math.inf:
         return math.inf
+    if len(residuals) < dim + _FEWEST_FOR_A_PATTERN:
+        return math.nan
     scaled = residuals / size
     correlation = scaled[1:] @ scaled[:-1] / (scaled @ scaled)
     return float(abs(correlation) / (len(residuals) ** -0.5 + _FAINT_CORRELATION))
@@ -87,11 +92,14 @@ class FitSchedule(Schedule):
     _trust_beats_descent_up_to = math.inf
     _exploring = True
     _returns = _fruitless_fits = 0
-    _is_exact, _pattern = False, math.inf  # of the best fit's residuals
+    _is_exact = _is_on_a_plateau = False  # the best fit
+    _pattern = math.inf  # in its residuals
 
     @property
     def first_noise_test(self) -> int:
-        return max(super().first_noise_test, NOISE_TEST_AFTER * self.began_with_trust)
+        """The first search needs none. When it is over, the errors and the restarts do."""
+        is_first = self.began_with_trust and not self._local_spent
+        return NOISE_TEST_AFTER if is_first else 0
 
     def see(self, generation: Generation) -> None:
         best, vectors = generation.best()[0], generation.vectors
@@ -121,6 +129,7 @@ class FitSchedule(Schedule):
             self._fruitless_fits += 1
         if isinstance(done, FitStage) and done.won and not violation:
             self._is_exact = done.algorithm.fits_exactly
+            self._is_on_a_plateau = done.algorithm.has_idle_variable
 
     def _choose(self, done: Stage) -> Stage:
         findings = self._findings
@@ -166,8 +175,9 @@ class FitSchedule(Schedule):
         has_pattern = self._pattern > _CLEAR_PATTERN
         if self._returns >= (_RETURNS_WITH_A_PATTERN if has_pattern else 1):
             return "searches from several starts agree"
-        wanted = _FRUITLESS_WITH_A_HINT if self._pattern > _HINT_OF_A_PATTERN else 1
-        if self._fruitless_fits >= wanted and not has_pattern:
+        has_hint = self._pattern > _HINT_OF_A_PATTERN or self._is_on_a_plateau
+        wanted = _FRUITLESS_WITH_A_HINT if has_hint else 1
+        if self._fruitless_fits >= wanted and self._pattern <= _CLEAR_PATTERN:
             return "the residuals look like noise, and other starts found nothing better"
         return None
 

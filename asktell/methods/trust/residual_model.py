@@ -144,7 +144,7 @@ def _rotated(sketches: np.ndarray, rows: np.ndarray) -> np.ndarray:
         return sketches
     spanning = sketches[rows]
     spanning[1:] -= spanning[0]
-    coordinates = np.linalg.qr(spanning.T, mode="r").T
+    coordinates = np.asarray(np.linalg.qr(spanning.T, mode="r")).T
     coordinates[1:] += coordinates[0]
     rotated = np.zeros((len(sketches), len(rows)))
     rotated[rows] = coordinates
