@@ -40,6 +40,7 @@ nav:
   - Long runs: [parallel.md, checkpoints.md, studies.md, large.md]
   - Methods:
       - auto.md
+      - trust-region.md
       - cmaes.md
       - finite-difference.md
       - gaussian-es.md
