@@ -58,6 +58,16 @@ def test_a_generous_box_is_not_the_scale(edge):
     assert asktell.minimize(rosenbrock, [-1.2, 1], bounds=(-edge, edge), budget=100).value < 1e-10
 
 
+def test_nor_is_it_for_the_global_search():
+    def ripples(x):
+        z = np.array([x[0] + x[1], x[0] - x[1]])
+        return np.sum(z**2 + 3 * (1 - np.cos(2 * np.pi * z)))
+
+    options = {"budget": 600, "without": ["multistart", "trust"], "seed": 0}
+    boxed = asktell.minimize(ripples, [3.1, -2.2], bounds=(-1e15, 1e15), **options)
+    assert boxed.value < 1e-8 and np.abs(boxed.trials["x[0]"][:100]).max() < 1e3
+
+
 def test_four_rounds_of_eight_workers_under_undeclared_noise():
     def bowl(x):
         return 1 + np.sum(((x - [62, 3.1, 0.4]) / [20, 2, 0.3]) ** 2)

@@ -35,6 +35,7 @@ _FRUITLESS_SEARCHES = 2  # in a row end a run that has no budget
 # Where a local search failed, samples from all over the box rank at random and teach nothing.
 _NARROWING_AFTER_LOCAL, _GROWTH_AFTER_LOCAL = 0.4, 1.5
 _WIDENING_WHILE_ALL_FAILS = 3.0
+_GENEROUS, _WIDENING_IN_A_BOX = 1e3, 10.0  # beside the start's scale; for each search
 _WIDEST = 1e100  # after divergence, so that squares stay finite
 
 
@@ -46,7 +47,9 @@ class Schedule(Savable):
     _trust_beats_descent_up_to: float = 15  # variables
 
     def __init__(self, setup: Setup, findings: Findings, workers: int, without: list[str]) -> None:
-        self._space, self._rng, self._sigma0 = setup.space, setup.rng, setup.sigma
+        self._space, self._rng, self._box_sigma = setup.space, setup.rng, setup.sigma
+        self._is_generous = setup.sigma > _GENEROUS * findings.local_scales
+        self._boxed = setup.space.boxed & ~self._is_generous
         self._findings, self.workers, self._without = findings, workers, without
         self._asynchronous = setup.asynchronous
         self.ending: str | None = None
@@ -172,7 +175,7 @@ class Schedule(Savable):
         # At first halfway to the best point: near what is good, but not tied to its basin.
         partner = self._fresh_start() if self._global_runs else centre
         start = (self._fresh_start() + partner) / 2
-        is_narrowed = self._space.boxed & (not self._findings.has_plateaus)
+        is_narrowed = self._boxed & (not self._findings.has_plateaus)
         sigma = np.where(is_narrowed, _NARROWING_AFTER_LOCAL, 1) * scales
         return self._wide(
             f"a wider search may find better ({ending})", start, sigma, _GROWTH_AFTER_LOCAL
@@ -265,6 +268,12 @@ class Schedule(Savable):
 
     # Starts and scales.
 
+    @property
+    def _sigma0(self) -> np.ndarray:
+        """In a generous box, searches begin on the start's scale and widen one by one."""
+        widened = self._findings.local_scales * _WIDENING_IN_A_BOX ** min(self._global_runs, 20)
+        return np.where(self._is_generous, np.minimum(widened, self._box_sigma), self._box_sigma)
+
     def _scales(self) -> np.ndarray:
         """An open variable may have outgrown its start, or need to look beyond it."""
         findings, sigma0 = self._findings, self._sigma0
@@ -274,7 +283,7 @@ class Schedule(Savable):
             widened = sigma0
         else:
             widened = np.maximum(sigma0, np.minimum(np.abs(findings.centre) / 2, _WIDEST))
-        return np.where(self._space.boxed, sigma0, widened)
+        return np.where(self._boxed, sigma0, widened)
 
     def _local_scales(self, start: np.ndarray) -> np.ndarray:
         self._local_runs += 1
@@ -287,8 +296,8 @@ class Schedule(Savable):
     def _fresh_start(self) -> np.ndarray:
         """Anywhere between two bounds; otherwise around the start or the best point."""
         space, rng = self._space, self._rng
-        centre = np.where(space.boxed | (rng.random() < 0.5), space.start, self._findings.centre)
-        sigma = np.where(space.boxed, (space.high - space.low) / 4, self._scales())
+        centre = np.where(self._boxed | (rng.random() < 0.5), space.start, self._findings.centre)
+        sigma = np.where(self._boxed, (space.high - space.low) / 4, self._scales())
         return fresh_start(space, centre, sigma, rng)
 
     # The stages.
@@ -344,7 +353,7 @@ class Schedule(Savable):
         is_large = dim > _ACCELERATION_PAYS_UP_TO
         is_brief = findings.budget < _FULL_COVARIANCE_NEEDS * dim**2
         cma = CMA(
-            self._setup(self._space.default_sigma()),
+            self._setup(np.where(self._is_generous, self._sigma0, self._space.default_sigma())),
             covariance="diagonal" if is_large and is_brief else "auto",
             surrogate=surrogate and not findings.has_constraints,
             accelerate=not (findings.noisy or is_large),
