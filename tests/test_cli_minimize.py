@@ -8,6 +8,7 @@ import pytest
 from asktell import minimize
 from asktell.cli import main
 from asktell.cli.common import read_bounds
+from asktell.methods import METHODS, method_class
 
 MODEL = """
 import math
@@ -202,3 +203,10 @@ def test_help_lists_the_commands_and_loads_nothing_heavy():
     done = subprocess.run(command, capture_output=True, text=True, check=True)
     assert all(name in done.stdout for name in ("train", "play", "minimize", "rps", "compare"))
     assert not any(name in done.stderr for name in ("scipy", "gymnasium", "pebble", "tqdm"))
+
+
+def test_the_help_names_every_method_for_functions(capsys):
+    assert main(["minimize", "--help"]) == 0
+    listed = capsys.readouterr().out.rpartition("--method METHOD")[2].partition("(default")[0]
+    names = [name for name in METHODS if not method_class(name).learns_from_episodes]
+    assert listed.replace(",", "").split() == names

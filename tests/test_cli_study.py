@@ -255,6 +255,7 @@ def test_a_study_of_a_fit_learns_how_many_residuals_there_are(run):
     run("new lab.db --space mean=-10:10 --residuals --budget 30 --seed 0")
     (row,) = rows_of(run("ask lab.db"))
     assert list(row) == ["id", "mean", "residual0"]
+    assert "call it residual1" in run("tell lab.db done.csv", "id,residual0,r1\n0,1,2\n", True)
     run("tell lab.db 0 -1 -2 -6")
     while not run("show lab.db --json")["stop_reason"]:
         rows = rows_of(run("ask lab.db -n 3"))

@@ -172,3 +172,8 @@ def test_an_action_with_a_logit_of_minus_infinity_does_not_stop_learning(method)
         actions = rng.choice(3, (len(batch), 1), p=policy.probabilities(opt.x, [0])[0])
         opt.tell(batch, [Trajectory([0], action, action) for action in actions])
     assert policy.probabilities(opt.x, [0])[0, 1] > 0.85
+
+
+def test_text_does_not_end_an_episode():
+    with pytest.raises(TypeError, match="terminated must be True or False; got 'no'"):
+        Trajectory([0], [0], [1.0], terminated="no")

@@ -102,3 +102,11 @@ def test_a_running_checkpoint_can_be_read_but_not_changed(tmp_path):
     options = {"method": "cmaes", "budget": 18, "seed": 0, "checkpoint": path, "callback": look}
     asktell.minimize(lambda x: x @ x, [3, 4], **options)
     assert len(seen) > 2 and all(seen)
+
+
+def test_opening_a_study_imports_only_its_own_method(tmp_path):
+    asktell.Study(tmp_path / "lab.db", [0.0], method="random").ask(2)
+    code = "import asktell, sys; print(asktell.Study('lab.db').result.notes, *sys.modules)"
+    printed = subprocess.check_output([sys.executable, "-c", code], cwd=tmp_path, text=True)
+    assert printed.startswith("[] ") and "random_search" in printed  # and not from the record
+    assert "methods.cma" not in printed and "scipy.linalg" not in printed

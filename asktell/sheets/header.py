@@ -43,6 +43,11 @@ class Places(NamedTuple):
         )
         if missing := [heading for heading in outputs if heading not in places]:
             raise ValueError(f"there is no column {missing[0]}")
+        if layout.residuals == 0 and len(outputs) == 1 and others:  # or they would be passed over
+            raise ValueError(
+                f"if the column {others[0]!r:.80} holds residuals, call it {residual_name(1)}, and "
+                "so on; if not, leave it out of the first results"
+            )
         _check_none_renamed([h for h in [ID, *layout.headings] if h not in places], others)
         variables = zip(layout.variables, layout.headings)
         return cls(
