@@ -2,6 +2,8 @@
 
 import itertools
 import math
+import subprocess
+import sys
 import tracemalloc
 
 import numpy as np
@@ -198,6 +200,9 @@ def test_a_saved_file_goes_on_from_its_state_and_from_its_record(f, goal, tmp_pa
     before = run_on(opt, 12)
     opt.save(tmp_path / "opt.zip")
     assert_same(run_on(asktell.load(tmp_path / "opt.zip"), 40), run_on(opt, 40))
+    code = "import asktell; print(asktell.load('opt.zip').result.notes)"
+    fresh = subprocess.check_output([sys.executable, "-c", code], cwd=tmp_path, text=True)
+    assert fresh.strip() == str(before.notes)  # a new process finds every class of the state
     monkeypatch.setattr(Books, "state_version", -1)
     rebuilt = asktell.load(tmp_path / "opt.zip")
     assert "from the file's record" in "".join(rebuilt.result.notes)

@@ -1,6 +1,6 @@
 """The books of one run: what was asked, what came back, and what is reported."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -12,8 +12,6 @@ from asktell.storage import Record, Savable
 from .algorithm import Algorithm
 from .arrivals import Arrivals
 from .batch import Batch, Origin
-from .fitting.surveyor import Surveyor
-from .front.books import FrontBooks
 from .generation import Generation
 from .goals import Outcomes, ScalarGoal
 from .ledger import Entry, Ledger
@@ -23,6 +21,10 @@ from .tally import Tally, Verdict
 from .trials import TrialLog
 from .vector_goals import ResidualsGoal
 from .verifier import Verifier
+
+if TYPE_CHECKING:  # a scalar run starts sooner without them
+    from .fitting.surveyor import Surveyor
+    from .front.books import FrontBooks
 
 _EMPTY_TELLS_ALLOWED = 100_000
 _EARLY_NOTES_KEPT = 40
@@ -41,10 +43,16 @@ class Books(Savable):
         self.tally = Tally(space.rows(space.start[None])[0])
         self.verifier = Verifier(self.ledger, self.tally, limits, goal, noisy)
         self.trials = TrialLog(space)
-        self.front = FrontBooks(space, goal) if goal.kind == "front" else None
+        self.front: FrontBooks | None = None
         self._surveyor: Surveyor | None = None  # of a fit's errors
-        if isinstance(goal, ResidualsGoal):
-            self._surveyor = Surveyor(space, self.tally, self.verifier, goal.robust)
+        if goal.kind == "front":
+            from .front import books
+
+            self.front = books.FrontBooks(space, goal)
+        elif isinstance(goal, ResidualsGoal):
+            from .fitting import surveyor
+
+            self._surveyor = surveyor.Surveyor(space, self.tally, self.verifier, goal.robust)
         self.open: Entry | None = None  # must come back before anything new is proposed
         self.last_size = 0  # of a generation
         self.arrivals: Arrivals | None = None  # in the asynchronous mode

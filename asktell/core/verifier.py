@@ -8,7 +8,6 @@ from asktell.arrays import Array
 from asktell.storage import Record, Savable
 
 from .algorithm import Algorithm
-from .front.recommendation import CompromiseRecommendation
 from .generation import Generation
 from .goals import ScalarGoal
 from .ledger import Entry, Ledger
@@ -43,8 +42,11 @@ class Verifier(Savable):
         self._test = NoiseTest()
         self._tested: Verdict | None = None  # the candidate whose repeats are out
         self._test_settles = self._tested_late = False
-        recommendation = CompromiseRecommendation if goal.kind == "front" else NoisyRecommendation
-        self._recommendation = recommendation(space, tally)
+        self._recommendation = NoisyRecommendation(space, tally)
+        if goal.kind == "front":
+            from .front.recommendation import CompromiseRecommendation
+
+            self._recommendation = CompromiseRecommendation(space, tally)
         self._measurement: Measurement | None = None
         self._restart_is_due = False
         self._largest_jump = 0.0

@@ -25,6 +25,7 @@ METHODS = {
     "npg": "policy.npg.NaturalPolicyGradient",
     "ppo": "policy.ppo.PPO",
 }
+_IMPORTED_BY_A_GOAL = ("fitting.surveyor", "front.books", "front.recommendation")
 FOR_FUNCTIONS = [name for name, path in METHODS.items() if not path.startswith("policy.")]
 
 
@@ -68,6 +69,8 @@ def import_for(saved_names: list[str]) -> None:
         if path.rpartition(".")[2] in saved_names:
             method_class(name)
     if not (saved_names and all(map(find_class, saved_names))):
+        for module in _IMPORTED_BY_A_GOAL:
+            importlib.import_module(f"asktell.core.{module}")
         for name in METHODS:
             method_class(name)
 
