@@ -1,5 +1,5 @@
 """Least-squares fits without bounds, with parameters many orders of magnitude apart and regions
-where the model is NaN or overflows."""
+where the model is NaN or overflows. `ODES` are calibrations of differential equations."""
 
 import warnings
 
