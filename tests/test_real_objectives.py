@@ -65,7 +65,7 @@ def test_nor_is_it_for_the_global_search():
 
     options = {"budget": 600, "without": ["multistart", "trust"], "seed": 0}
     boxed = asktell.minimize(ripples, [3.1, -2.2], bounds=(-1e15, 1e15), **options)
-    assert boxed.value < 1e-8 and np.abs(boxed.trials["x[0]"][:100]).max() < 1e3
+    assert boxed.value < 1e-8 and np.abs(boxed.trials["x0"][:100]).max() < 1e3
 
 
 def test_four_rounds_of_eight_workers_under_undeclared_noise():
