@@ -151,20 +151,22 @@ class TrustSearch(Algorithm):
             self._move_to_best(points, outputs, len(steps.lengths))
         self._forget_far_samples()
         verdict = self._verdict()
-        return None if verdict == NO_GAIN and self._looks_afresh() else verdict
-
-    def _looks_afresh(self) -> bool:
-        """Begin a new model if this one may have taken a kink for noise, while that pays."""
-        assert self.outputs is not None
-        loss = float(self._merit.of(self.outputs))
-        smooth = max(self._samples.rounding.relative_at(loss), _ROUGH) * abs(loss)
-        is_rough = not self.noisy and self._noise > _CLEAR_SIGNAL * smooth
-        if not (is_rough and loss < self._loss_when_rough - self._noise):
-            return False
-        self._loss_when_rough = loss
+        if verdict != NO_GAIN or not self._may_mistake_a_kink_for_noise():
+            return verdict
+        self._loss_when_rough = self._merit_here()
         self._samples.keep(np.array([self._samples.find(self.mean)]))
         self.start(self.mean, _SHRINKAGE_AT_REST * self._region.widths, 1)
-        return True
+        return None
+
+    def _merit_here(self) -> float:
+        return math.inf if self.outputs is None else float(self._merit.of(self.outputs))
+
+    def _may_mistake_a_kink_for_noise(self) -> bool:
+        """Whether the model found roughness, and the search has gained since it last did."""
+        loss = self._merit_here()
+        smooth = max(self._samples.rounding.relative_at(loss), _ROUGH) * abs(loss)
+        is_rough = not self.noisy and self._noise > _CLEAR_SIGNAL * smooth
+        return is_rough and loss < self._loss_when_rough - self._noise
 
     def expect_noise(self) -> None:
         super().expect_noise()
