@@ -5,6 +5,7 @@ the true front spans the unit box. While no point lies in that box, it is minus 
 
     pairs      two BBOB functions at once, 1,000 evaluations: the evaluation ratio, over 13 targets
                from 10^-0.5 to 10^-3.5 short of the best run. A miss costs twice the budget.
+               Our run with each seed meets one run of each peer.
     classics   ZDT, DTLZ and constrained designs: the median score at each budget.
 
 Peers' runs are cached in cache/objectives_peers.npz. Those that are missing are run, except for
@@ -208,11 +209,11 @@ def report_pairs(options):
         costs, seconds, instances = [], [], options.instances or INSTANCES.get(dim, [1])
         for case in (case for i in instances for case in pairs(dim, i)):
             peers = [peer_scores(peer, case, PAIR_BUDGET, 1) for peer in PAIR_PEERS]
-            ours, time_taken = run("asktell", case, PAIR_BUDGET, 1)
-            costs.append(log_costs([ours, *peers]))
-            seconds.append(time_taken)
+            runs, times = zip(*(run("asktell", case, PAIR_BUDGET, s) for s in options.seeds))
+            costs.append(np.hstack([log_costs([ours, *peers]) for ours in runs]))
+            seconds += times
             if options.details:
-                rows.append([case.name, *ratios(costs[-1]), "", 1000 * time_taken])
+                rows.append([case.name, *ratios(costs[-1]), "", 1000 * max(times)])
         overall = ratios(np.hstack(costs))
         rows.append([dim, *overall, verdict(min(overall) >= 2), 1000 * float(np.mean(seconds))])
     print_table(["Variables", *PAIR_PEERS, "Twice the best", "ms an evaluation"], rows)
@@ -247,9 +248,12 @@ if __name__ == "__main__":
     parser.add_argument("--instances", type=int, nargs="+")
     parser.add_argument("--problems", choices=CLASSICS, nargs="+", default=list(CLASSICS))
     parser.add_argument("--budgets", type=int, nargs="+", default=[200, 10_000])
-    parser.add_argument("--seeds", type=int, nargs="+", default=[1, 2, 3])
+    parser.add_argument(
+        "--seeds", type=int, nargs="+", help="default: 1 for pairs, 1 2 3 for classics"
+    )
     parser.add_argument("--slow", action="store_true", help="also make Optuna's long runs")
     parser.add_argument("--details", action="store_true", help="add a row for each pair")
     options = parser.parse_args()
+    options.seeds = options.seeds or {"pairs": [1], "classics": [1, 2, 3]}[options.part]
     threadpool_limits(1)
     {"pairs": report_pairs, "classics": report_classics}[options.part](options)

@@ -13,7 +13,8 @@ from .variation import Variation
 _MOST_SETBACKS = 3
 _FIRST_ROUNDS, _PATIENT_ROUNDS = 12, 40  # enough for a smooth function, and between two dips
 _WORTHWHILE = 0.01  # a gain beside the front's range
-_TRIAL_SHARE, _PROVEN_SHARE = 0.1, 0.5  # of the evaluations
+_OPENING_ROUNDS = 5  # which show whether the gains of several coordinates add up
+_OPENING_SHARE, _TRIAL_SHARE, _PROVEN_SHARE = 0.3, 0.1, 0.5  # of the evaluations
 _FULL_SHARES_FROM = 6  # coordinates; with fewer, other operators find the same dips
 _MULTISTART_SHARE, _RAMP = 0.4, 50  # reached after so many evaluations times the dimension squared
 _DESCENTS_REMEMBERED = 4
@@ -34,7 +35,7 @@ class Sweep(Savable):
         self.number = number  # of sweeps so far
         self._loss = self._lowest = 0.0  # at the search's mean, and anywhere
         self._rounds = self._gained_at = self._setbacks = 0
-        self.is_over = False
+        self.is_over = self._is_separable = False
         self._search.update(Generation(self._search.propose(), np.zeros(1)))
         self._begin_round()
 
@@ -46,7 +47,9 @@ class Sweep(Savable):
     def claim(self) -> float:
         if self._setbacks or self._rounds > self._gained_at + _PATIENT_ROUNDS:
             return 0.0
-        share = _PROVEN_SHARE if self._gained_at > _FIRST_ROUNDS else _TRIAL_SHARE / self.number
+        share = (_OPENING_SHARE if self._rounds < _OPENING_ROUNDS else _TRIAL_SHARE) / self.number
+        if self._gained_at > (0 if self._is_separable else _FIRST_ROUNDS):
+            share = _PROVEN_SHARE
         return share * min(self._round.shape[1] / _FULL_SHARES_FROM, 1) ** 2
 
     def next_points(self, count: int) -> np.ndarray:
@@ -69,6 +72,8 @@ class Sweep(Savable):
         reason = self._search.update(Generation(self._round, losses))
         lowest = float(np.nan_to_num(losses, nan=np.inf).min())
         self._rounds += not joins_gains
+        if joins_gains:
+            self._is_separable = reason is None
         if lowest < self._lowest - _WORTHWHILE:
             self._gained_at = self._rounds
         # Variables that interact a little do no harm, as long as their joined gains are a gain.
