@@ -249,11 +249,10 @@ if __name__ == "__main__":
     parser.add_argument("--problems", choices=CLASSICS, nargs="+", default=list(CLASSICS))
     parser.add_argument("--budgets", type=int, nargs="+", default=[200, 10_000])
     parser.add_argument(
-        "--seeds", type=int, nargs="+", help="default: 1 for pairs, 1 2 3 for classics"
+        "--seeds", type=int, nargs="+", default=[1, 2, 3]
     )
     parser.add_argument("--slow", action="store_true", help="also make Optuna's long runs")
     parser.add_argument("--details", action="store_true", help="add a row for each pair")
     options = parser.parse_args()
-    options.seeds = options.seeds or {"pairs": [1], "classics": [1, 2, 3]}[options.part]
     threadpool_limits(1)
     {"pairs": report_pairs, "classics": report_classics}[options.part](options)
