@@ -248,9 +248,7 @@ if __name__ == "__main__":
     parser.add_argument("--instances", type=int, nargs="+")
     parser.add_argument("--problems", choices=CLASSICS, nargs="+", default=list(CLASSICS))
     parser.add_argument("--budgets", type=int, nargs="+", default=[200, 10_000])
-    parser.add_argument(
-        "--seeds", type=int, nargs="+", default=[1, 2, 3]
-    )
+    parser.add_argument("--seeds", type=int, nargs="+", default=[1, 2, 3])
     parser.add_argument("--slow", action="store_true", help="also make Optuna's long runs")
     parser.add_argument("--details", action="store_true", help="add a row for each pair")
     options = parser.parse_args()
