@@ -37,6 +37,10 @@ class Rounding(Savable):
         return self._digits >= _FULL_DIGITS and not self._fits_single
 
     @property
+    def is_single(self) -> bool:
+        return self.relative == _SINGLE
+
+    @property
     def relative(self) -> float:
         """The largest gap between neighbouring values, beside their size."""
         if self.is_exact or not self._digits:

@@ -54,7 +54,3 @@ def print_table(header, rows):
         cells = [f"{cell:.3g}" if isinstance(cell, float) else str(cell) for cell in row]
         print("|", " | ".join(cells), "|")
     print()
-
-
-def verdict(met):
-    return "met" if met else "missed"

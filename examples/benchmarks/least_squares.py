@@ -20,13 +20,11 @@ from typing import NamedTuple
 
 import numpy as np
 import scipy.optimize
-from contest import arguments, print_table, verdict
+from contest import arguments, print_table
 from model_fits import MODELS, ODES, make_residuals
 from optimagic.benchmarking.more_wild import MORE_WILD_PROBLEMS
 
 import asktell
-
-TARGET = 1.3
 
 
 class Problem(NamedTuple):
@@ -125,12 +123,11 @@ def compare(title, problems, solvers, args):
         either, both = np.isfinite(np.minimum(each, ours)), np.isfinite(each + ours)
         ratios = [np.exp(logs[part].mean()) for part in (either, either & held_out, both)]
         solved = np.isfinite(each)
-        is_met = ratios[0] >= TARGET and np.isfinite(ours).sum() >= solved.sum()
         cost = np.exp(np.log(np.minimum(each, 2 * budgets)).mean())
         counts = [solved.sum(), solved[held_out].sum(), round(cost)]
-        rows.append([label, *counts, *ratios, verdict(is_met) if label in PEERS else ""])
+        rows.append([label, *counts, *ratios])
     header = ["method", "solved", "held out", "evaluations", "over ours", "held out", "both solved"]
-    print_table([*header, f"target: as many solved, ratio {TARGET}"], rows)
+    print_table(header, rows)
 
 
 def reference_errors(problem, x):

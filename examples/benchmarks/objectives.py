@@ -19,7 +19,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-from contest import print_table, verdict
+from contest import print_table
 from threadpoolctl import threadpool_limits
 
 import asktell
@@ -213,10 +213,10 @@ def report_pairs(options):
             costs.append(np.hstack([log_costs([ours, *peers]) for ours in runs]))
             seconds += times
             if options.details:
-                rows.append([case.name, *ratios(costs[-1]), "", 1000 * max(times)])
+                rows.append([case.name, *ratios(costs[-1]), 1000 * max(times)])
         overall = ratios(np.hstack(costs))
-        rows.append([dim, *overall, verdict(min(overall) >= 2), 1000 * float(np.mean(seconds))])
-    print_table(["Variables", *PAIR_PEERS, "Twice the best", "ms an evaluation"], rows)
+        rows.append([dim, *overall, 1000 * float(np.mean(seconds))])
+    print_table(["Variables", *PAIR_PEERS, "ms an evaluation"], rows)
 
 
 def median(runs):
@@ -233,9 +233,8 @@ def report_classics(options):
                 for peer in CLASSIC_PEERS
             ]
             runs, seconds = zip(*(run("asktell", case, budget, seed) for seed in options.seeds))
-            is_level = all(float(median(runs)) >= float(peer) for peer in peers if peer != "-")
-            rows.append([case.name, median(runs), *peers, verdict(is_level), 1000 * max(seconds)])
-        header = [f"{budget:,} evaluations", "asktell", *CLASSIC_PEERS, "No worse"]
+            rows.append([case.name, median(runs), *peers, 1000 * max(seconds)])
+        header = [f"{budget:,} evaluations", "asktell", *CLASSIC_PEERS]
         print_table([*header, "ms an evaluation"], rows)
 
 

@@ -249,7 +249,9 @@ class Schedule(Savable):
 
     def _descent_suits(self) -> bool:
         findings, space = self._findings, self._space
-        is_exact = findings.rounding.is_exact and findings.is_smooth is not False
+        is_large = space.dim > self._trust_beats_descent_up_to
+        is_fine = findings.rounding.is_exact or (is_large and findings.rounding.is_single)
+        is_exact = is_fine and findings.is_smooth is not False
         is_open = space.discrete is None and not findings.has_constraints and space.polytope is None
         return is_exact and is_open and self._uses("descent")
 
