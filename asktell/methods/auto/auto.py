@@ -18,7 +18,7 @@ class Auto(Optimizer):
     A trust-region search comes first, or with many variables quasi-Newton descent. Then it goes on
     with a coordinate search, or with CMA-ES on growing populations between short local restarts.
     `result.notes` says what it chose and why. It spends all of a budget, and without one stops
-    when further searches find nothing better.
+    when further searches find nothing better. It also takes `residuals=True` and `objectives`.
 
     Args:
         workers: Batches come in multiples of this.
