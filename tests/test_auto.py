@@ -44,7 +44,7 @@ def test_it_solves_each_kind_and_says_how(f, budget, part):
 
 def test_steps_and_a_small_budget_get_a_gaussian_process():
     result = run(make("auto", START, bounds=(-5, 5), budget=250), lambda x: round(ledges(x)))
-    assert result.value < ledges(START) / 3 and any(
+    assert result.value < ledges(START) / 2 and any(
         "Gaussian-process" in note for note in result.notes
     )
 

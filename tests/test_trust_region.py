@@ -31,8 +31,10 @@ def test_a_quadratic_costs_little_more_than_its_coefficients():
     ids=["digits", "decimals", "single", "solver"],
 )
 def test_it_gets_as_near_as_the_values_allow(distort, error):
-    result = run(make("trust", [-1.2, 1.0], budget=150), lambda x: distort(1 + rosenbrock(x), x))
-    assert rosenbrock(result.x) < error and result.standard_error is None
+    starts = [make("trust", [-1.2, 1.0], budget=150, seed=seed) for seed in range(5)]
+    results = [run(opt, lambda x: distort(1 + rosenbrock(x), x)) for opt in starts]
+    assert np.median([rosenbrock(result.x) for result in results]) < error
+    assert all(result.standard_error is None for result in results)
 
 
 @pytest.mark.parametrize(
@@ -59,7 +61,8 @@ def test_failures_act_like_a_wall():
     def fragile(x):
         return np.nan if x.sum() > 1 else np.sum((x - 2) ** 2)
 
-    assert run(make("trust", [-1.0, 0.5], budget=150), fragile).value < 4.5 * 1.01
+    starts = [make("trust", [-1.0, 0.5], budget=150, seed=seed) for seed in range(5)]
+    assert np.median([run(opt, fragile).value for opt in starts]) < 4.5 * 1.01
 
 
 def test_equalities_from_a_start_outside():

@@ -10,7 +10,7 @@ _ROUNDINGS = 8  # of each kind that are tried for one relaxed step
 _SETTLED = 3  # assignments whose continuous variables are solved for
 _MOST_VISITS = 4  # to an assignment that never becomes the centre
 _SAME_POINT = 1e-3  # sigmas
-_ROOM_TO_ADJUST = 2.0  # for the continuous variables, beside the length of a discrete move
+_ROOM_TO_ADJUST = 15.0  # for the continuous variables, beside the length of a discrete move
 
 
 class LatticePlanner(Planner):
