@@ -1,4 +1,4 @@
-"""Where, and with what population, a converged method starts again."""
+"""Where a method starts again, with what population, and where else it may look."""
 
 import math
 
@@ -10,6 +10,7 @@ from asktell.errors import check_choice, check_count
 from asktell.spaces.space import Space
 from asktell.storage import Savable
 
+_SPARE_RADII = (-1.5, 0.2)  # powers of ten
 _MOST_DOUBLINGS = 9  # as in the IPOP paper
 
 
@@ -53,6 +54,12 @@ class Restarts(Savable):
 def population_growth(restarts: int) -> float:
     """IPOP's factor on the first population."""
     return 2.0 ** min(restarts, _MOST_DOUBLINGS)
+
+
+def spare_steps(count: int, dim: int, rng: np.random.Generator) -> np.ndarray:
+    """Random moves of many lengths, in sigmas, for candidates that no method has chosen."""
+    radii = 10 ** rng.uniform(*_SPARE_RADII, (count, 1))
+    return radii * rng.standard_normal((count, dim))
 
 
 def fresh_start(space: Space, centre: Array, sigma: Array, rng: np.random.Generator) -> Array:

@@ -23,12 +23,12 @@ from .noise.measurement import repeated
 from .optimizer import Optimizer
 from .records import unused_like
 from .repeats import best_repeated, holds_noise
+from .restarts import spare_steps
 from .result import Result
 from .trials import Table, Trials
 from .vector_goals import ResidualsGoal
 from .vectors import Vector
 
-_FILLER_RADII = (-1.5, 0.2)  # powers of ten, in first step sizes
 _SAME_SETTINGS = 0.1  # first step sizes: rounding, which the noise of a measurement hides
 _LAST_SHARE = 0.4  # of a budget, within which a noisy result is measured
 _FAR_MORE_PRECISE = 2.0  # a ratio of standard errors
@@ -145,8 +145,7 @@ class SharedSearch:
     def _fillers(self, count: int) -> Entry:
         """Points about the estimate, for a method that has none to offer while it waits."""
         space, rng = self._space, make_generator([self._ledger.origin.seed, self.next_id])
-        radii = 10 ** rng.uniform(*_FILLER_RADII, (count, 1))
-        steps = arrays.like(radii * rng.standard_normal((count, space.dim)), space.start)
+        steps = arrays.like(spare_steps(count, space.dim, rng), space.start)
         points = self._algorithm.estimate() + self._algorithm.sigma0 * steps
         return self._ledger.open(space.snap(space.fold(points)), "outside")
 

@@ -4,6 +4,7 @@ import numpy as np
 
 from asktell.core.algorithm import ONE_SEED_FOR_ALL, Algorithm, Setup, Summary
 from asktell.core.generation import Generation, Points
+from asktell.core.restarts import spare_steps
 from asktell.core.trajectory import Trajectory
 from asktell.errors import check_memory
 
@@ -14,7 +15,6 @@ from .stages import GlobalStage, Stage
 from .visited import Visited
 
 _LARGEST_PADDED_BATCH = 20  # rounds of the workers; in a larger one, idle workers hardly matter
-_SPARE_RADII = (-1.5, 0.2)  # powers of ten of sigma, for points beside a stage that has none
 _MOST_KNOWN_GENERATIONS = 8  # in a row, before any point that is new will do
 _USED_UP = "converged: every point of the space has been evaluated"
 
@@ -28,12 +28,11 @@ class StagedSearch(Algorithm):
         check_memory(f"batches for {workers:,} workers", 64 * workers * (self.space.dim + 2))
         self.workers, self._asynchronous = workers, setup.asynchronous
         self._findings = Findings(setup)
+        is_finite = Visited.suits(self.space)
+        self._visited = Visited(self.space) if is_finite and not self.noisy else None
         # The record of visited points holds no residuals.
-        is_fit = setup.goal == "residuals" and not Visited.suits(self.space)
-        self._schedule = (FitSchedule if is_fit else Schedule)(
-            setup, self._findings, workers, without
-        )
-        self._visited = Visited(self.space) if Visited.suits(self.space) else None
+        kind = FitSchedule if setup.goal == "residuals" and not is_finite else Schedule
+        self._schedule = kind(setup, self._findings, workers, without)
         self._stage: Stage | None = None
         self._proposal: Points | None = None  # the stage's own; other points fill idle workers
         self._noise_is_new = False
@@ -81,6 +80,7 @@ class StagedSearch(Algorithm):
     def expect_noise(self) -> None:
         super().expect_noise()
         self._findings.noisy = self._noise_is_new = True
+        self._visited = None  # a repeat is now worth its evaluation
         self._schedule.reopen()
 
     def set_budget(self, budget: float) -> None:
@@ -109,16 +109,12 @@ class StagedSearch(Algorithm):
     # Proposing.
 
     def propose(self) -> Points:
-        points = self._propose_new() if self._avoids_repeats else self._propose_by_stage()
+        points = self._propose_new(self._visited) if self._visited else self._propose_by_stage()
         self.notes += self._schedule.take_notes()
         idle = -len(points) % self.workers
         if idle and len(points) < _LARGEST_PADDED_BATCH * self.workers and not self._asynchronous:
             return np.concatenate([points[:], self._spare_points(idle, self.rng, points[:])])
         return points
-
-    @property
-    def _avoids_repeats(self) -> bool:
-        return self._visited is not None and not self.noisy
 
     def _propose_by_stage(self) -> Points:
         if self._noise_is_new:
@@ -127,16 +123,15 @@ class StagedSearch(Algorithm):
         self._proposal = self._stage.algorithm.propose()
         return self._proposal
 
-    def _propose_new(self) -> np.ndarray:
+    def _propose_new(self, visited: Visited) -> np.ndarray:
         """A stage gets the results that are known without their being evaluated again."""
-        assert self._visited is not None
         for _ in range(_MOST_KNOWN_GENERATIONS):
             points = self._propose_by_stage()[:]
-            if len(new := self._visited.new_among(points)):
+            if len(new := visited.new_among(points)):
                 return new
-            self._advance(self._visited.recall(points))
+            self._advance(visited.recall(points))
         self._proposal = None
-        return self._visited.replace_known(points[:1], self.rng)
+        return visited.replace_known(points[:1], self.rng)
 
     def sample(self, count: int, rng: np.random.Generator) -> Points | None:
         if self._asynchronous and not self._sampler():
@@ -147,10 +142,9 @@ class StagedSearch(Algorithm):
         if sampler := self._sampler():
             points = sampler.sample(count, rng)
         else:
-            radii = 10 ** rng.uniform(*_SPARE_RADII, (count, 1)) * self._findings.local_scales
-            moves = radii * rng.standard_normal((count, self.space.dim))
+            moves = self._findings.local_scales * spare_steps(count, self.space.dim, rng)
             points = self.space.evaluated(self._findings.centre + moves)
-        if self._visited is None or self.noisy:
+        if not self._visited:
             return points
         assert points is not None
         return self._visited.replace_known(points[:], rng, None if taken is None else taken[:])
@@ -170,7 +164,7 @@ class StagedSearch(Algorithm):
     def _see(self, generation: Generation) -> None:
         self._findings.see(generation)
         self._schedule.see(generation)
-        if self._visited is not None and not self.noisy:
+        if self._visited:
             self._visited.add(generation)
 
     def update(self, generation: Generation) -> str | None:
@@ -180,7 +174,7 @@ class StagedSearch(Algorithm):
             self._advance(generation)
         elif self._noise_is_new or proposal is None:
             self._pass_on(generation)
-        elif self._visited is not None and not self.noisy:
+        elif self._visited:
             self._advance(self._visited.recall(proposal[:]))
         elif len(proposal) < len(generation.losses):
             self._pass_on(generation.part(len(proposal), len(generation.losses)))
@@ -188,7 +182,7 @@ class StagedSearch(Algorithm):
         else:
             self._advance(generation)
         self.notes += self._schedule.take_notes()
-        if self._visited is not None and not self.noisy and self._visited.is_complete:
+        if self._visited and self._visited.is_complete:
             return _USED_UP
         return self._schedule.ending
 
