@@ -71,6 +71,12 @@ class Generation(Savable):
     def best(self) -> tuple[int, float]:
         return best_of(self.losses, self.constraints)
 
+    def best_rank(self) -> tuple[float, float]:
+        """The best point's violation and loss; infinite if all failed."""
+        i, violation = self.best()
+        loss = self.losses.item(i)
+        return (violation, loss) if loss < math.inf else (math.inf, math.inf)
+
 
 def violations(constraints: np.ndarray | None, count: int) -> np.ndarray:
     """By how much each candidate breaks its constraints, summed."""
@@ -100,9 +106,9 @@ class BestPoint(Savable):
 
     def see(self, generation: Generation) -> bool:
         """Whether `generation` holds a better point."""
-        i, violation = generation.best()
-        rank = (violation, generation.losses.item(i))
-        if not (rank < self.rank and rank[1] < math.inf):
+        rank = generation.best_rank()
+        if not rank < self.rank:
             return False
+        i, _ = generation.best()
         self.rank, self.point = rank, arrays.copy(generation.points[i : i + 1][0])
         return True

@@ -125,7 +125,7 @@ class DiscreteSchedule(Schedule):
             return self._discrete(f"the continuous variables have moved ({done.ending})")
         if done.won:
             self._continuous, self._is_polished, self._fruitless_rounds = None, False, 0
-        is_due = self._polish_spent <= _POLISHING_LEAD * self._space.dim + self._global_spent
+        is_due = self._polish_spent <= _POLISHING_LEAD * self._space.dim + self._effort.global_spent
         is_due |= done.won or bool(self._space.permuted.any())
         if is_due and not self._is_polished and (stage := self._polish(done)):
             return stage
@@ -149,7 +149,9 @@ class DiscreteSchedule(Schedule):
         takes_turns = self._part_is_searched_apart and not findings.noisy
         workers = 1 if self._asynchronous else self.workers
         if self._search is None:
-            self._search = IteratedSearch(self._setup(self._sigma0), holds_continuous=takes_turns)
+            self._search = IteratedSearch(
+                self._setup(self._starts.sigma0), holds_continuous=takes_turns
+            )
             self._hand_points_to(self._search)
         elif findings.any_succeeded:
             self._search.take_in(findings.incumbent.as_generation())
@@ -171,7 +173,11 @@ class DiscreteSchedule(Schedule):
         return self._begin(stage.again(), "local search of the continuous variables", why)
 
     def _search_part(self, centre: np.ndarray, part: np.ndarray) -> Algorithm:
-        space, findings, whole = self._space, self._findings, self._setup(self._sigma0, centre)
+        space, findings, whole = (
+            self._space,
+            self._findings,
+            self._setup(self._starts.sigma0, centre),
+        )
         own = Space(centre[part], np.column_stack([space.low[part], space.high[part]]))
         scales = own.lengths(findings.local_scales[part])
         setup = whole._replace(space=own, mean=own.start, sigma=scales)

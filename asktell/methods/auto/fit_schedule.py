@@ -61,7 +61,7 @@ class FitStage(TrustStage):
             return reason
         if _must_average(findings):
             return "the rest of the budget is needed against noise"
-        if reason or not self._losses or self._polishes or self.rank_before[0]:
+        if reason or not self._losses or self.polishes or self.rank_before[0]:
             return reason
         is_feasible = search.outputs is not None and (search.outputs[1:] <= 0).all()
         return self._compare_with(self.rank_before[1], findings) if is_feasible else None
@@ -98,7 +98,7 @@ class FitSchedule(Schedule):
     @property
     def first_noise_test(self) -> int:
         """The first search needs none. When it is over, the errors and the restarts do."""
-        is_first = self.began_with_trust and not self._local_spent
+        is_first = self.began_with_trust and not self._effort.local_spent
         return NOISE_TEST_AFTER if is_first else 0
 
     def _model_comes_first(self) -> bool:
@@ -113,7 +113,7 @@ class FitSchedule(Schedule):
     def under_noise(self, running: Stage | None) -> Stage:
         if self._exploring and isinstance(running, FitStage):
             return running
-        if not self._local_runs and self._trust_suits():
+        if not self._starts.local_runs and self._trust_suits():
             return self._trust(
                 "it is the quickest way to the nearest optimum", self._findings.centre
             )
@@ -187,7 +187,7 @@ class FitSchedule(Schedule):
 
     def _fit_start(self) -> np.ndarray:
         """A parameter without bounds is more often off by a factor than by a difference."""
-        space, start = self._space, self._fresh_start()
+        space, start = self._space, self._starts.fresh()
         if self._fruitless_fits % _SHIFTED_EVERY == _SHIFTED_EVERY - 1:
             return start
         decades = _DECADES * (1 + self._fruitless_fits) ** 0.5
@@ -201,5 +201,5 @@ class FitSchedule(Schedule):
 
     def _hand_points_to(self, algorithm: Algorithm) -> None:
         """They would lead a restart back."""
-        if not (self._exploring and self._local_runs > 1):
+        if not (self._exploring and self._starts.local_runs > 1):
             super()._hand_points_to(algorithm)

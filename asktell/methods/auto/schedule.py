@@ -1,4 +1,4 @@
-"""The choices of `Auto`: which algorithm runs next, from where, and on what scale."""
+"""The choices of `Auto`: which algorithm runs next, and why."""
 
 import math
 
@@ -6,7 +6,7 @@ import numpy as np
 
 from asktell.core.algorithm import Algorithm, Setup, Summary
 from asktell.core.generation import Generation
-from asktell.core.restarts import fresh_start, population_growth
+from asktell.core.restarts import population_growth
 from asktell.methods.cma.algorithm import CMA
 from asktell.methods.local.coordinate_search import BrentStep
 from asktell.methods.local.finite_difference import DifferenceDescent
@@ -14,6 +14,7 @@ from asktell.methods.model.model_search import MODEL_LIMIT, ExpectedImprovement
 from asktell.methods.trust.search import TRUST_LIMIT, TrustSearch, first_noise_test
 from asktell.storage import Savable, make_generator
 
+from .effort import Effort
 from .findings import Findings
 from .probes import Probe, SeparabilityProbe, SmoothnessProbe, StartProbe
 from .stages import (
@@ -25,6 +26,7 @@ from .stages import (
     Stage,
     TrustStage,
 )
+from .starts import Starts
 
 PARTS = (
     "trust",
@@ -41,7 +43,6 @@ _DESCENT_NEEDS, _COORDINATE_SEARCH_NEEDS = 3, 8  # evaluations a variable
 _FULL_COVARIANCE_NEEDS = 20  # evaluations for each of its entries
 _SURROGATE_PAYS_UP_TO, _ACCELERATION_PAYS_UP_TO = 60, 100
 _MODEL_STEPS, _MODEL_SHARE = 80, 0.02  # a variable, and of all evaluations
-_LOCAL_SHARE = 0.25  # of CMA-ES's evaluations, and more once local restarts have won
 _LOCAL_LEAD, _LOCAL_LEAD_WITH_CONSTRAINTS = 30, 60  # evaluations a variable, before any CMA-ES
 _MANY_WORKERS = 4
 _MOST_DOUBLINGS = 8
@@ -50,9 +51,6 @@ _NEARBY_WIDENING, _NEARBY_WIDEST = 10, 0.3
 _FRUITLESS_SEARCHES = 2  # in a row end a run that has no budget
 # Where a local search failed, samples from all over the box rank at random and teach nothing.
 _NARROWING_AFTER_LOCAL, _GROWTH_AFTER_LOCAL = 0.4, 1.5
-_WIDENING_WHILE_ALL_FAILS = 3.0
-_GENEROUS, _WIDENING_IN_A_BOX = 1e3, 10.0  # beside the start's scale; for each search
-_WIDEST = 1e100  # after divergence, so that squares stay finite
 
 
 class Schedule(Savable):
@@ -63,15 +61,13 @@ class Schedule(Savable):
     _trust_beats_descent_up_to: float = 15  # variables
 
     def __init__(self, setup: Setup, findings: Findings, workers: int, without: list[str]) -> None:
-        self._space, self._rng, self._box_sigma = setup.space, setup.rng, setup.sigma
-        self._is_generous = setup.sigma > _GENEROUS * findings.local_scales
-        self._boxed = setup.space.boxed & ~self._is_generous
+        self._space, self._rng = setup.space, setup.rng
+        self._starts, self._effort = Starts(setup, findings), Effort()
         self._findings, self.workers, self._without = findings, workers, without
         self._asynchronous = setup.asynchronous
         self.ending: str | None = None
         self._notes: list[str] = []
-        self._local_spent = self._global_spent = self._model_steps = 0
-        self._local_runs = self._local_wins = self._global_runs = self._fruitless = 0
+        self._model_steps = self._fruitless = 0
         self._rugged_spread: np.ndarray | None = None  # until a search nearby has used it
         self._trust_struggles = self.began_with_trust = False
 
@@ -105,15 +101,15 @@ class Schedule(Savable):
         if stage := self._local("it is the quickest way to the nearest optimum", findings.centre):
             return stage
         if space.discrete is None:
-            return self._wide("gradients would cost too much", findings.centre, self._sigma0)
+            return self._wide("gradients would cost too much", findings.centre, self._starts.sigma0)
         if self._model_suits():
             return self._model("the budget is small and some variables are discrete")
-        return self._wide("some variables are discrete", findings.centre, self._sigma0)
+        return self._wide("some variables are discrete", findings.centre, self._starts.sigma0)
 
     def resumed(self, summary: Summary) -> Stage | None:
         """The stage of which `summary` was made."""
         if summary.popsize is not None:
-            stage = self._wide("it was running", summary.centre, self._sigma0)
+            stage = self._wide("it was running", summary.centre, self._starts.sigma0)
         elif summary.known is None:
             return None
         elif summary.shape is None:
@@ -125,7 +121,7 @@ class Schedule(Savable):
 
     def under_noise(self, running: Stage | None) -> Stage:
         findings, why = self._findings, "the objective is noisy"
-        self._global_runs, findings.shape = 0, None
+        self._starts.wide_runs, findings.shape = 0, None
         running = running.follows if isinstance(running, Probe) else running
         if self._model_comes_first() and not isinstance(running, ModelStage):
             return self._model(f"{why}, and some variables are conditional")
@@ -137,7 +133,7 @@ class Schedule(Savable):
             return self._trust(why, findings.centre)
         if self._model_suits() and not findings.plays_episodes:
             return self._model(f"{why}, and the budget is small")
-        return self._wide(why, findings.centre, self._sigma0)
+        return self._wide(why, findings.centre, self._starts.sigma0)
 
     def after(self, done: Stage) -> Stage:
         if isinstance(done, Probe):
@@ -149,13 +145,12 @@ class Schedule(Savable):
         findings = self._findings
         done.won = findings.incumbent.improved_since(done.rank_before)
         if isinstance(done, GlobalStage):
-            self._global_spent += done.spent
+            self._effort.note_global(done, findings.incumbent)
             self._rugged_spread = done.rugged_spread if done.won else None
             is_fruitless = not done.won and findings.any_succeeded
             self._fruitless = self._fruitless + 1 if is_fruitless else 0
         elif isinstance(done, LocalStage):
-            self._local_spent += done.spent
-            self._local_wins += done.won and self._global_runs > 0
+            self._effort.note_local(done)
             self._model_steps += done.generations * isinstance(done, TrustStage)
         if (done.won or isinstance(done, GlobalStage)) and (shape := done.shape()) is not None:
             findings.shape = shape
@@ -174,7 +169,7 @@ class Schedule(Savable):
             return stage
         if isinstance(done, LocalStage):
             is_flat = done.began_flat or findings.has_steps or self._space.discrete is not None
-            is_first_try = not (self._global_runs or findings.has_constraints)
+            is_first_try = not (self._starts.wide_runs or findings.has_constraints)
             if is_flat and is_first_try and self._model_suits():
                 return self._model(f"the budget is small and the objective has steps ({ending})")
         elif done.won:
@@ -183,21 +178,21 @@ class Schedule(Savable):
                 return stage
         if self._local_restart_is_due(done):
             why = f"another basin may be better ({ending})"
-            if stage := self._local(why, self._fresh_start()):
+            if stage := self._local(why, self._starts.fresh()):
                 return stage
         return self._next_global(ending)
 
     def _next_global(self, ending: str | None) -> Stage:
         """Beside a new best point if it lies among ripples, and otherwise anywhere."""
-        centre, scales = self._findings.centre, self._scales()
+        centre, scales = self._findings.centre, self._starts.scales()
         spread, self._rugged_spread = self._rugged_spread, None
         if spread is not None:
             sigma = np.minimum(_NEARBY_WIDENING * spread, _NEARBY_WIDEST * scales)
             return self._global(f"a neighbouring basin may be better ({ending})", centre, sigma)
         # At first halfway to the best point: near what is good, but not tied to its basin.
-        partner = self._fresh_start() if self._global_runs else centre
-        start = (self._fresh_start() + partner) / 2
-        is_narrowed = self._boxed & (not self._findings.has_plateaus)
+        partner = self._starts.fresh() if self._starts.wide_runs else centre
+        start = (self._starts.fresh() + partner) / 2
+        is_narrowed = self._starts.boxed & (not self._findings.has_plateaus)
         sigma = np.where(is_narrowed, _NARROWING_AFTER_LOCAL, 1) * scales
         return self._wide(
             f"a wider search may find better ({ending})", start, sigma, _GROWTH_AFTER_LOCAL
@@ -233,21 +228,20 @@ class Schedule(Savable):
         if not (is_free and is_affordable and findings.any_succeeded and self._uses("coordinate")):
             return None
         if findings.is_separable is None:
-            setup, loss = self._setup(self._sigma0), findings.incumbent.loss
-            return SeparabilityProbe(setup, done, loss, self._fresh_start())
+            setup, loss = self._setup(self._starts.sigma0), findings.incumbent.loss
+            return SeparabilityProbe(setup, done, loss, self._starts.fresh())
         if not findings.is_separable:
             return None
         findings.is_separable = False
-        search = BrentStep(self._setup(self._scales()))
+        search = BrentStep(self._setup(self._starts.scales()))
         return self._begin(Stage(search), "coordinate search", "the variables test as separable")
 
     def _local_restart_is_due(self, done: Stage) -> bool:
         if done.misled or not (self._findings.any_succeeded and self._uses("multistart")):
             return False
-        share = _LOCAL_SHARE * (1 + min(self._local_wins, 3) / 2)
         lead = 0 if self._trust_struggles else _LOCAL_LEAD
         lead = _LOCAL_LEAD_WITH_CONSTRAINTS if self._findings.has_constraints else lead
-        return self._local_spent < share * self._global_spent + lead * self._space.dim
+        return self._effort.favours_local(lead * self._space.dim)
 
     # What suits the objective.
 
@@ -299,40 +293,6 @@ class Schedule(Savable):
             return self._descent(why, start, polishes)
         return None
 
-    # Starts and scales.
-
-    @property
-    def _sigma0(self) -> np.ndarray:
-        """In a generous box, searches begin on the start's scale and widen one by one."""
-        widened = self._findings.local_scales * _WIDENING_IN_A_BOX ** min(self._global_runs, 20)
-        return np.where(self._is_generous, np.minimum(widened, self._box_sigma), self._box_sigma)
-
-    def _scales(self) -> np.ndarray:
-        """An open variable may have outgrown its start, or need to look beyond it."""
-        findings, sigma0 = self._findings, self._sigma0
-        if not findings.any_succeeded:
-            widened = sigma0 * _WIDENING_WHILE_ALL_FAILS ** min(self._global_runs, 20)
-        elif self._global_runs % 2:
-            widened = sigma0
-        else:
-            widened = np.maximum(sigma0, np.minimum(np.abs(findings.centre) / 2, _WIDEST))
-        return np.where(self._boxed, sigma0, widened)
-
-    def _local_scales(self, start: np.ndarray) -> np.ndarray:
-        self._local_runs += 1
-        if self._local_runs == 1:
-            return self._findings.local_scales
-        return np.minimum(
-            self._scales(), np.maximum(self._findings.local_scales, np.abs(start) / 2)
-        )
-
-    def _fresh_start(self) -> np.ndarray:
-        """Anywhere between two bounds; otherwise around the start or the best point."""
-        space, rng = self._space, self._rng
-        centre = np.where(self._boxed | (rng.random() < 0.5), space.start, self._findings.centre)
-        sigma = np.where(self._boxed, (space.high - space.low) / 4, self._scales())
-        return fresh_start(space, centre, sigma, rng)
-
     # The stages.
 
     def _setup(self, sigma: np.ndarray, mean: np.ndarray | None = None) -> Setup:
@@ -352,9 +312,11 @@ class Schedule(Savable):
             self._findings.hand_points_to(algorithm)
 
     def _trust(self, why: str, start: np.ndarray, polishes: bool = False) -> Stage:
-        is_first = not (self._local_runs or self._global_runs)
+        is_first = not (self._starts.local_runs or self._starts.wide_runs)
         workers = 1 if self._asynchronous else self.workers
-        search = self._search_kind(self._setup(self._local_scales(start), start), workers=workers)
+        search = self._search_kind(
+            self._setup(self._starts.begin_local(start), start), workers=workers
+        )
         self.began_with_trust |= is_first and not self._asynchronous
         if is_first or self._findings.noisy:
             self._hand_points_to(search)
@@ -362,22 +324,22 @@ class Schedule(Savable):
 
     def _descent(self, why: str, start: np.ndarray, polishes: bool) -> Stage:
         descent = DifferenceDescent(
-            self._setup(self._local_scales(start), start),
+            self._setup(self._starts.begin_local(start), start),
             workers=self.workers,
             rounding=self._findings.rounding,
         )
         return self._begin(DescentStage(descent, polishes), "quasi-Newton descent", why)
 
     def _model(self, why: str) -> Stage:
-        model = ExpectedImprovement(self._setup(self._sigma0), workers=self.workers)
+        model = ExpectedImprovement(self._setup(self._starts.sigma0), workers=self.workers)
         self._hand_points_to(model)
-        self._global_runs += 1
+        self._starts.wide_runs += 1
         return self._begin(ModelStage(model), "Gaussian-process search", why)
 
     def _wide(self, why: str, start: np.ndarray, sigma: np.ndarray, growth: float = 1) -> Stage:
         """CMA-ES, after which the population doubles."""
         stage = self._global(why, start, sigma, growth)
-        self._global_runs += 1
+        self._starts.wide_runs += 1
         return stage
 
     def _global(self, why: str, start: np.ndarray, sigma: np.ndarray, growth: float = 1) -> Stage:
@@ -386,14 +348,17 @@ class Schedule(Savable):
         is_large = dim > _ACCELERATION_PAYS_UP_TO
         is_brief = findings.budget < _FULL_COVARIANCE_NEEDS * dim**2
         cma = CMA(
-            self._setup(np.where(self._is_generous, self._sigma0, self._space.default_sigma())),
+            self._setup(self._starts.usual_sigma),
             covariance="diagonal" if is_large and is_brief else "auto",
             surrogate=surrogate and not findings.has_constraints,
+            wary=self._starts.local_runs > 0,  # a smooth objective would be solved by now
             accelerate=not (findings.noisy or is_large),
             workers=self.workers,
         )
-        cma.start(start, sigma, growth * population_growth(min(self._global_runs, _MOST_DOUBLINGS)))
-        if not self._global_runs:
+        cma.start(
+            start, sigma, growth * population_growth(min(self._starts.wide_runs, _MOST_DOUBLINGS))
+        )
+        if not self._starts.wide_runs:
             self._hand_points_to(cma)
         if findings.shape is not None and self._uses("handover"):
             cma.assume_shape(findings.shape)

@@ -18,7 +18,7 @@ _LARGEST_PADDED_BATCH = 20  # rounds of the workers; in a larger one, idle worke
 
 
 class StagedSearch(Algorithm):
-    state_version = 2
+    state_version = 3
     reads_failures = True
     reads_constraints = True
 

@@ -24,6 +24,7 @@ _TOO_STEEP = 2  # times the range of all losses, over one sigma
 _SLOW_DECAY, _SLOW_GAIN = 0.3, 1e-3  # a window's gain, beside the one before and beside the loss
 _HOPELESS_RANGE = 0.01  # of recent losses, beside the incumbent's lead
 _HOPELESS_OUTLOOK = 0.1  # a model's gain left nearby, beside that lead
+_PACES_TO_CATCH_UP = 20  # times a descent's last two gains: a narrow valley is slow at first
 # A model struggles after so many poor steps, and further ones divided by the variables.
 _STUMBLES, _FURTHER_STUMBLES = 4.5, 14
 _IMPATIENCE = 0.22  # the power of the workers by which fewer suffice, as each had more to go on
@@ -37,7 +38,7 @@ _FAILURES_AT_THE_START = 20  # in a row, and more with workers
 
 class Stage(Savable):
     ending: str | None = None
-    rank_before = (math.inf, math.inf)
+    rank_before = best_rank = (math.inf, math.inf)  # of all stages before it, and its own
     won = False  # it found a new best point
     misled = False  # slopes say nothing here about where to go
     is_sampler = False  # its algorithm has points to spare, and learns from others
@@ -50,6 +51,7 @@ class Stage(Savable):
         """Pass on the results, and set `ending` to the reason if the stage should end."""
         self.generations += 1
         self.spent += len(generation.losses)
+        self.best_rank = min(self.best_rank, generation.best_rank())
         status = self.algorithm.update(generation) if self.algorithm.prepare(generation) else None
         self.ending = status or self._give_up(generation, findings)
 
@@ -86,7 +88,7 @@ class LocalStage(Stage):
 
     def __init__(self, algorithm: Algorithm, polishes: bool) -> None:
         super().__init__(algorithm)
-        self._polishes = polishes
+        self.polishes = polishes
         self._losses: list[float] = []  # of the iterates
 
     def update(self, generation: Generation, findings: Findings) -> None:
@@ -130,7 +132,7 @@ class TrustStage(LocalStage):
             is_over = is_long or search.is_noise_limited or findings.plays_episodes
             return "noise limits the model" if can_average and is_over else None
         self._losses.append(loss := float(search.outputs[0]))
-        self.began_flat = loss == self._losses[0] and not self._polishes
+        self.began_flat = loss == self._losses[0] and not self.polishes
         is_feasible = (search.outputs[1:] <= 0).all()
         if is_feasible and search.outlook < _HOPELESS_OUTLOOK * findings.incumbent.lead_over(loss):
             return "it converges to a worse point"
@@ -166,7 +168,7 @@ class DescentStage(LocalStage):
         losses, has_constraints = self._losses, len(values) > 1
         losses.append(loss := float(values[0]))
         if is_stuck and not has_constraints:
-            self.misled, self.began_flat = True, losses[0] == loss and not self._polishes
+            self.misled, self.began_flat = True, losses[0] == loss and not self.polishes
             return "it stands on a plateau"
         if failures >= _FAILED_LINE_SEARCHES:
             return "no step improves"
@@ -174,11 +176,11 @@ class DescentStage(LocalStage):
         if has_constraints:
             return "it crawls" if len(losses) > _CONSTRAINED_ITERATIONS * size else None
         is_steep = steepness > _TOO_STEEP * (incumbent.worst - incumbent.loss)
-        if is_steep and len(losses) > 1 and not self._polishes:
+        if is_steep and len(losses) > 1 and not self.polishes:
             self.misled = True
             return "its slopes are too steep for its range: it is rugged"
         lead = incumbent.lead_over(min(loss, self._lowest))
-        if len(losses) > 2 and 0 <= losses[-3] - loss < lead:
+        if len(losses) > 2 and 0 <= _PACES_TO_CATCH_UP * (losses[-3] - loss) < lead:
             return "it converges to a worse point"
         return "it crawls" if self._crawls(window=3 * size) else None
 
@@ -194,7 +196,6 @@ class GlobalStage(Stage):
         self._recent: list[float] = []  # each generation's best loss
         self._stall = Stall()
         self.rugged_spread: np.ndarray | None = None  # the last at which the objective looked so
-        self._rugged_in_a_row = 0
 
     def _give_up(self, generation: Generation, findings: Findings) -> str | None:
         incumbent = findings.incumbent
@@ -223,7 +224,5 @@ class GlobalStage(Stage):
 
     def _watch_ruggedness(self, losses: np.ndarray) -> None:
         cma = self.algorithm
-        is_rugged = cma.surrogate and not cma.looks_smooth
-        self._rugged_in_a_row = self._rugged_in_a_row + 1 if is_rugged else 0
-        if self._rugged_in_a_row >= _RUGGED_GENERATIONS and losses.min() < losses.max():
+        if cma.misranked >= _RUGGED_GENERATIONS and losses.min() < losses.max():
             self.rugged_spread = cma.spread

@@ -27,6 +27,8 @@ _COPIES_OF_A_POPULATION = 6
 
 
 class CMA(Algorithm):
+    state_version = 2
+
     def __init__(
         self,
         setup: Setup,
@@ -34,6 +36,7 @@ class CMA(Algorithm):
         popsize: int | None = None,
         covariance: str = "auto",
         surrogate: bool = False,
+        wary: bool = False,
         accelerate: bool = False,
         workers: int = 1,
     ) -> None:
@@ -46,7 +49,7 @@ class CMA(Algorithm):
         self.form = _pick_form(covariance, space.dim)
         self.surrogate = surrogate and not (setup.noisy or setup.asynchronous)
         self.workers = workers
-        self._accelerate = accelerate
+        self._accelerate, self._wary = accelerate, wary
         self._first_popsize = popsize or default_popsize(space.dim)
         self._multiple = 1 if popsize else workers
         self._walls = SoftWalls(space.low, space.high, self.sigma0) if space.bounded else None
@@ -70,14 +73,14 @@ class CMA(Algorithm):
         self.move_to(mean)
         self.convergence = Convergence(self.sigma0, popsize)
         self._noise = NoiseAdaptation(dim, popsize)
-        self._set_model(QuadraticModel(dim, popsize) if self.surrogate else None)
+        self._set_model(QuadraticModel(dim, popsize, self._wary) if self.surrogate else None)
         self.last_losses: np.ndarray | None = None  # of a generation that the last update ended
         self._repeated = self._has_converged = False
-        self.looks_smooth = False  # the surrogate ranked the last generation well
 
     def _set_model(self, model: QuadraticModel | None) -> None:
         self._model = model
         self._screening: Screening | None = None
+        self.misranked = 0  # the generations in a row that the model could not rank
         # The model works on raw results for the very points that it chose.
         self.surrogate = self.reads_failures = self.reads_constraints = model is not None
         self.learns_from_any = model is None
@@ -109,7 +112,8 @@ class CMA(Algorithm):
         if (optimum := model.minimum()) is not None:
             points[:1] = self._inject(slice(1), self.space.clip(optimum[None]))
         self._drawn = self._inside(points)
-        return Screening(model, self.space.settle(self.space.snap(self._drawn)), self.workers)
+        points = self.space.settle(self.space.snap(self._drawn))
+        return Screening(model, points, self.workers, self.misranked)
 
     def sample(self, count: int, rng: np.random.Generator) -> np.ndarray:
         return self._inside(self._distribution.sample(count, rng))
@@ -148,7 +152,8 @@ class CMA(Algorithm):
         if self.noisy or generation.constraints is not None:
             self._set_model(None)
         elif (ranking := screening.take(losses, self._distribution)) is not None:
-            self._screening, self.looks_smooth = None, screening.is_trusted
+            self._screening = None
+            self.misranked = 0 if screening.is_trusted else self.misranked + 1
             return self._adapt(self._drawn, ranking, screening.evaluated())
         return None
 

@@ -12,17 +12,29 @@ from asktell.threads import one_thread
 from .distribution import SearchDistribution
 
 SURROGATE_LIMIT = 200
-_TRUSTED_AGREEMENT = 0.85
+_TRUSTED_AGREEMENT, _TRUSTED_AGREEMENT_IF_WARY = 0.85, 0.8
+_POINTS_A_TERM, _POINTS_A_TERM_IF_WARY = 2, 8
+_MOST_POINTS_IF_WARY = 600  # for the time that a fit takes
+_LARGEST_LEVERAGE = 0.999
+# After so many generations that a wary model misranked, so much of one comes before a fit.
+_DOUBTFUL_GENERATIONS, _SHARE_IF_DOUBTED = 2, 0.45
 _CROSS_TERMS_LIMIT = 25  # a fit with cross terms costs the sixth power of the dimension
 
 
 class QuadraticModel(Savable):
-    """Weighted least squares on the latest points, with as many terms as they can carry."""
+    """Weighted least squares on the latest points, with as many terms as they can carry.
 
-    def __init__(self, dim: int, popsize: int) -> None:
+    With so many terms it can fit ripples, and then agrees with the results without knowing the
+    trend. A `wary` one averages over more points, and predicts each from the others alone.
+    """
+
+    def __init__(self, dim: int, popsize: int, wary: bool) -> None:
+        self.wary = wary
         self._pairs = np.triu_indices(dim if dim <= _CROSS_TERMS_LIMIT else 0, 1)
         self._orders = (dim + 1, 2 * dim + 1, 2 * dim + 1 + len(self._pairs[0]))
-        self.capacity = max(2 * self._orders[-1], popsize)
+        terms = self._orders[-1]
+        wanted = min(_POINTS_A_TERM_IF_WARY * terms, _MOST_POINTS_IF_WARY) if wary else 0
+        self.capacity = max(_POINTS_A_TERM * terms, popsize, wanted)
         self.points, self.losses = np.empty((0, dim)), np.empty(0)
         self._coefficients: np.ndarray | None = None
 
@@ -68,9 +80,14 @@ class QuadraticModel(Savable):
             diagonal = gram.T.reshape(-1)[:: len(gram) + 1]
             diagonal *= 1 + 1e-13
             diagonal += 1e-100 if kept > self._terms else 1e-9 * diagonal.mean()
-            target = design @ ((self.losses[order] - self.losses[order[0]]) * weights)
-            _, coefficients, failed = lapack.dposv(gram, target, 1, 1, 1)
-            predictions = coefficients @ features[:, max(count - recent, 0) :]
+            rises, first = self.losses - self.losses[order[0]], max(count - recent, 0)
+            target = design @ (rises[order] * weights)
+            factor, coefficients, failed = lapack.dposv(gram, target, 1, 1, 1)
+            predictions = coefficients @ features[:, first:]
+            if self.wary and not failed:
+                rows = order[order >= first]
+                errors = rises[rows] - predictions[rows - first]
+                predictions[rows - first] -= errors * _own_pull(factor, design[:, order >= first])
             if failed or not math.isfinite(predictions.sum()):
                 return None
         self._coefficients = coefficients
@@ -101,17 +118,31 @@ class QuadraticModel(Savable):
         return point if np.abs(point).max() < 1e150 else None
 
 
+def _own_pull(factor: np.ndarray, columns: np.ndarray) -> np.ndarray:
+    """How far each point has drawn the fit toward itself, in units of the error that is left.
+
+    `factor` is the Cholesky factor of the normal equations, and `columns` are of their design.
+    """
+    whitened = blas.dtrsm(1.0, factor, columns, lower=1).T
+    leverages = np.minimum(np.vecdot(whitened, whitened), _LARGEST_LEVERAGE)
+    return leverages / (1 - leverages)
+
+
 class Screening(Savable):
     """Evaluates a generation in growing portions, best predicted first, until the model ranks
     the latest results well enough to rank the rest.
     """
 
-    def __init__(self, model: QuadraticModel, points: np.ndarray, portion: int) -> None:
+    def __init__(
+        self, model: QuadraticModel, points: np.ndarray, portion: int, misranked: int
+    ) -> None:
         self._model, self._points, self._portion = model, points, portion
         self.losses = np.full(len(points), np.nan)
         self._waiting = np.ones(len(points), bool)
         self._predicted = model.predict(points)
         self._wanted = max(1 + len(points) // 50, 4 - len(model.losses))
+        if model.wary and misranked >= _DOUBTFUL_GENERATIONS:
+            self._wanted = max(self._wanted, int(_SHARE_IF_DOUBTED * len(points)))
         self._done, self.is_trusted = 0, False
 
     def next_points(self) -> np.ndarray:
@@ -139,7 +170,8 @@ class Screening(Savable):
         elif predicted is not None:
             self._predicted = predicted[recent:]
             agreement = _kendall_tau(model.losses[-recent:], predicted[:recent])
-            self.is_trusted = agreement >= _TRUSTED_AGREEMENT
+            needed = _TRUSTED_AGREEMENT_IF_WARY if model.wary else _TRUSTED_AGREEMENT
+            self.is_trusted = agreement >= needed
         if self._done == size:
             return self.losses
         return self._predicted if self.is_trusted else None
