@@ -1,5 +1,7 @@
 """Steps among whole numbers and choices, which the models treat like any other coordinate."""
 
+from functools import cached_property
+
 import numpy as np
 from scipy.linalg import null_space
 
@@ -8,6 +10,7 @@ from .subproblem import Ball, Step, best_step
 
 _ROUNDINGS = 8  # of each kind that are tried for one relaxed step
 _SETTLED = 3  # assignments whose continuous variables are solved for
+_FARTHEST_ROUNDING = 2.0  # reaches
 _MOST_VISITS = 4  # to an assignment that never becomes the centre
 _SAME_POINT = 1e-3  # sigmas
 _ROOM_TO_ADJUST = 15.0  # for the continuous variables, beside the length of a discrete move
@@ -23,20 +26,34 @@ class LatticePlanner(Planner):
         assert self.space.discrete is not None
         return self.space.discrete
 
-    @property
+    @cached_property
     def _inactive(self) -> np.ndarray:
         return ~self.space.active(self.region.centre[None])[0]
 
     def solve(self, reach: float) -> Step:
-        choices_held = self._keeping(self.space.one_hot | self._inactive)
-        ball = Ball(np.zeros(self.space.dim), choices_held, reach)
-        return best_step(self.model.mean, self.walls, ball)
+        basis = self._free
+        if self._can_step(reach):
+            basis = self._keeping(self.space.one_hot | self._inactive)
+        return best_step(self.model.mean, self.walls, Ball(np.zeros(self.space.dim), basis, reach))
+
+    def _can_step(self, reach: float) -> bool:
+        """Whether any whole number's next value is near enough for a step."""
+        is_near = self._units <= _FARTHEST_ROUNDING * reach * self.region.widths
+        return bool((is_near & self._discrete & ~self.space.one_hot).any())
+
+    @cached_property
+    def _units(self) -> np.ndarray:
+        return self.space.unit(self.region.centre)
 
     def free(self) -> np.ndarray:
+        return self._free
+
+    @cached_property
+    def _free(self) -> np.ndarray:
         return self._keeping(self._discrete | self._inactive)
 
     def movable(self) -> np.ndarray:
-        too_narrow = self.region.widths < self.space.unit(self.region.centre) / 2
+        too_narrow = self.region.widths < self._units / 2
         return self._keeping(too_narrow | self.space.one_hot | self._inactive)
 
     def _keeping(self, held: np.ndarray) -> np.ndarray:
@@ -50,9 +67,13 @@ class LatticePlanner(Planner):
         """The best point within about `reach` radii."""
         centre = self.region.centre
         relaxed = self._main if reach == 1 else self.solve(reach)
+        if not self._can_step(reach):
+            return self._freshest([self._completed(centre, relaxed)])
         roundings = self._roundings(self.region.points(relaxed.offset))
-        near = roundings[np.linalg.norm(self._shifts(roundings), axis=1) <= 2 * reach]
-        return self._best_settled(np.vstack([centre, near]), reach, with_first=True)
+        near = roundings[
+            np.linalg.norm(self._shifts(roundings), axis=1) <= _FARTHEST_ROUNDING * reach
+        ]
+        return self._best_settled(np.vstack([centre, near]), reach, must_gain=False)
 
     def jump(self) -> Trial:
         """The best change of assignment, however narrow the region has become."""
@@ -60,11 +81,11 @@ class LatticePlanner(Planner):
         options = space.neighbours(region.centre)
         ordered = self._discrete & ~space.one_hot
         if ordered.any():
-            reach = _ROOM_TO_ADJUST * (space.unit(region.centre) / region.widths)[ordered].max()
+            reach = _ROOM_TO_ADJUST * (self._units / region.widths)[ordered].max()
             relaxed = region.points(self.solve(max(reach, 1.0)).offset)
             options = np.vstack([options, self._roundings(relaxed)])
         visits = self._visits(options)
-        return self._best_settled(options[visits < _MOST_VISITS], 1.0, with_first=False)
+        return self._best_settled(options[visits < _MOST_VISITS], 1.0, must_gain=True)
 
     def untried_neighbour(self) -> Trial:
         """The most promising assignment next to the centre's that has never been evaluated.
@@ -72,7 +93,7 @@ class LatticePlanner(Planner):
         After those come the neighbours as they are, in case the models misjudged them.
         """
         options = self.space.neighbours(self.region.centre)
-        trial = self._best_settled(options[self._visits(options) == 0], 1.0, with_first=False)
+        trial = self._best_settled(options[self._visits(options) == 0], 1.0, must_gain=False)
         tried = np.vstack([self.samples.points, self.samples.failures])
         tolerance = _SAME_POINT * self.space.local_sigma() * ~self._discrete
         for option in () if trial.length else options[self.space.admits(options)]:
@@ -100,30 +121,64 @@ class LatticePlanner(Planner):
 
     def _shifts(self, points: np.ndarray) -> np.ndarray:
         """The shortest offsets that reach the assignments of `points`."""
-        discrete = self._discrete
-        widths = self.region.widths[discrete]
-        changes = (points - self.region.centre)[:, discrete] / widths
-        return changes @ np.linalg.pinv(self.region.frame[discrete] / widths[:, None]).T
+        return (points - self.region.centre)[:, self._discrete] @ self._offsets_by_change
 
-    def _best_settled(self, options: np.ndarray, reach: float, with_first: bool) -> Trial:
-        """Rank the assignments of `options` cheaply, and settle the best few."""
+    @cached_property
+    def _offsets_by_change(self) -> np.ndarray:
+        widths = self.region.widths[self._discrete, None]
+        return np.linalg.pinv(self.region.frame[self._discrete] / widths).T / widths
+
+    def _best_settled(self, options: np.ndarray, reach: float, must_gain: bool) -> Trial:
+        """Rank the assignments of `options` cheaply, and settle the best few.
+
+        With `must_gain`, one that ranks as no gain is not worth that. Under constraints the ranking
+        is too crude to tell, and the centre's own assignment is always settled.
+        """
         discrete, centre = self._discrete, self.region.centre
-        first = options[: int(with_first)]
         options = np.unique(np.where(discrete, options, centre), axis=0)
         if discrete.all():
-            trials = [self.trial_at(point) for point in options[self.space.admits(options)]]
-        else:
+            admitted = options[self.space.admits(options)]
+            return self._freshest([self.trial_at(point) for point in admitted])
+        if len(self.merit.multipliers):
             mean = self.model.mean
             promises = np.array([self.merit.promise(mean, u) for u in self._shifts(options)])
-            best = np.vstack([first, options[np.argsort(-promises)[:_SETTLED]]])
-            trials = [self._settle(point, reach) for point in np.unique(best, axis=0)]
+            is_chosen = (options == centre).all(axis=1)
+            is_chosen[np.argsort(-promises)[:_SETTLED]] = True
+            chosen = options[is_chosen]
+        else:
+            rises = self._settled_rises(options, reach)
+            best = rises.argsort()[:_SETTLED]
+            chosen = options[best[rises[best] < 0] if must_gain else best]
+        return self._freshest([self._settle(point, reach) for point in chosen])
+
+    def _freshest(self, trials: list[Trial]) -> Trial:
         fresh = [trial for trial in trials if not self.samples.has_tried(trial.point)]
-        return max(fresh, key=lambda trial: trial.promise, default=Trial(centre, 0.0, 0.0))
+        stay = Trial(self.region.centre, 0.0, 0.0)
+        return max(fresh, key=lambda trial: trial.promise, default=stay)
+
+    def _settled_rises(self, options: np.ndarray, reach: float) -> np.ndarray:
+        """By the loss's quadratic part, after a damped Newton step in the continuous variables."""
+        slope, hessian = self.model.mean.slopes[0], self.model.mean.hessians[0]
+        shifts = self._shifts(options)
+        curvatures, directions = np.linalg.eigh(self._free.T @ hessian @ self._free)
+        axes = self._free @ directions
+        pulls = (slope + shifts @ hessian) @ axes
+        damping = np.linalg.norm(pulls, axis=1) / _room(shifts, reach) + 1e-300
+        offsets = shifts - pulls / np.maximum(curvatures, damping[:, None]) @ axes.T
+        return np.vecdot(slope + offsets @ hessian / 2, offsets)
 
     def _settle(self, point: np.ndarray, reach: float) -> Trial:
         """The best values of the continuous variables for the assignment of `point`."""
         origin = self._shifts(point[None])[0]
-        length = float(np.linalg.norm(origin))
-        ball = Ball(origin, self.free(), _ROOM_TO_ADJUST * length if length > reach else reach)
-        settled = self.trial(best_step(self.model.mean, self.walls, ball)).point
+        ball = Ball(origin, self._free, float(_room(origin, reach)))
+        return self._completed(point, best_step(self.model.mean, self.walls, ball))
+
+    def _completed(self, point: np.ndarray, step: Step) -> Trial:
+        settled = self.trial(step).point
         return self.trial_at(self.space.project(np.where(self._discrete, point, settled)[None])[0])
+
+
+def _room(shifts: np.ndarray, reach: float) -> np.ndarray:
+    """How far the continuous variables may move to make up for each shift."""
+    lengths = np.linalg.norm(shifts, axis=-1)
+    return np.where(lengths > reach, _ROOM_TO_ADJUST * lengths, reach)
