@@ -1,5 +1,6 @@
 """The off-policy learners, through ask and tell."""
 
+import copy
 import itertools
 import math
 import subprocess
@@ -12,6 +13,7 @@ import asktell
 from asktell import DDPG, SAC, MLPPolicy, QLearning, RateSchedule, SoftmaxTable, Trajectory
 from asktell.methods.replay import memory
 from asktell.methods.replay.action_values import ActionValues, one_hot, readout_of
+from asktell.methods.replay.error_sizes import ErrorSizes
 from asktell.policies import Categorical, Gaussian, Policy
 from asktell.policies.network import NormalizedNetwork
 
@@ -133,7 +135,8 @@ def test_the_networks_derivatives(widths, members):
     close(network.population(np.tile(first, (7, 1)))(inputs), network.forward(first, inputs)[0])
 
 
-def test_the_critics_gradient():
+@pytest.mark.parametrize("is_weighted", [False, True])
+def test_the_critics_gradient(is_weighted):
     rng, network, choices = np.random.default_rng(0), NormalizedNetwork([3, 5, 5]), [2, 3]
     values = ActionValues(network, np.zeros((2, network.size)))
     inputs, targets = rng.normal(size=(9, 3)), rng.normal(size=9)
@@ -141,10 +144,42 @@ def test_the_critics_gradient():
 
     def loss(x):
         errors = targets - (network.forward(x, inputs)[0] * readout).sum(-1)
-        return 9 * errors.var(1).sum() / 2
+        return np.sum(weights * (errors - np.average(errors, 1, weights, keepdims=True)) ** 2) / 2
 
-    values.x = rng.normal(size=(2, network.size))
-    close(values.ascent(inputs, readout, targets)[1], -differences(loss, values.x))
+    values.x, weights = rng.normal(size=(2, network.size)), np.ones(9)
+    if is_weighted:
+        values.error_sizes = sizes = ErrorSizes(3, seed=0)
+        sizes.x = sizes.network.start(0, gain=1.0)
+        weights = copy.deepcopy(sizes).weigh(inputs, rng.normal(size=(2, 9)))
+        assert weights.max() > 1.5 * weights.min()
+    close(values.ascent(inputs, readout, targets)[2], -differences(loss, values.x))
+
+
+def test_the_gradient_of_the_errors_sizes():
+    rng, sizes = np.random.default_rng(0), ErrorSizes(3, seed=0)
+    inputs, errors = rng.normal(size=(9, 3)), rng.normal(size=(1, 9))
+    sizes.x = sizes.network.start(0, gain=0.5)
+
+    def log_likelihood(x):
+        logs = sizes.network.forward(x, inputs)[0][:, 0]
+        return -np.sum(logs + abs(errors[0]) / abs(errors).mean() / np.exp(logs))
+
+    close(sizes.ascent(inputs, errors)[1], differences(log_likelihood, sizes.x))
+
+
+@pytest.mark.parametrize("sign", [1, -1], ids=["prize", "disaster"])
+@pytest.mark.parametrize("method", [SAC, QLearning])
+def test_a_rare_outcome_counts_in_full(method, sign):
+    """Action 0 gives 1, and action 1 gives 100 three times in a hundred."""
+    rng = np.random.default_rng(0)
+    policy = Policy(NormalizedNetwork([2, 32, 2]), Categorical(2), seed=0)
+    actions = rng.integers(2, size=8000)
+    rewards = sign * np.where(actions, 100.0 * (rng.random(8000) < 0.03), 1.0)
+    opt = method(policy, gamma=0.0, seed=0)
+    opt.remember(Trajectory(rng.uniform(-1, 1, (8000, 2)), actions, rewards))
+    opt.replay(1000)
+    chosen = [policy.act(opt.x, seen) for seen in rng.uniform(-1, 1, (50, 2))]
+    assert np.mean(np.equal(chosen, sign > 0)) > 0.8
 
 
 def in_double_precision(cls, distribution, masks=None, **options):

@@ -1,5 +1,6 @@
 """One function, run on many items: here, in local processes, or on the user's executor."""
 
+import math
 import queue
 import time
 from collections import deque
@@ -10,7 +11,7 @@ from typing import Any, Protocol
 
 from asktell.errors import check_positive
 
-from .executors import DaskClient, Executor, ExecutorBackend, count_workers
+from .executors import DaskClient, Executor, ExecutorBackend, core_count, count_workers
 from .transport import Broadcast, BroadcastRef, CacheMiss, Call, RemoteError, TaskArgument
 
 _POLL_SECONDS = 2.0  # between looks for stranded tasks, and for workers that have joined
@@ -117,17 +118,28 @@ class Pool:
             task.is_resent = True
             self._waiting.appendleft(task)
 
-    def map(self, items: Iterable[object]) -> list[Any]:
-        """The function's results in the items' order. A lost worker raises `WorkerLost`."""
+    def map(
+        self, items: Iterable[object], meanwhile: Callable[[], None] | None = None
+    ) -> list[Any]:
+        """The function's results in the items' order. A lost worker raises `WorkerLost`.
+
+        `meanwhile` is called once, as soon as that takes no core from a local worker.
+        """
         results: list[object] = []
         for item in items:
             self.submit(len(results), item)
             results.append(None)
+        cores = math.inf if self.is_serial or self._executor else core_count()
         while len(self):
+            if meanwhile and len(self._running) < cores:
+                meanwhile()
+                meanwhile = None
             position, result = self.collect()
             if isinstance(result, WorkerLost):
                 raise result
             results[position] = result
+        if meanwhile:
+            meanwhile()
         return results
 
     def _wait_for_one(self) -> Future[object]:

@@ -29,6 +29,8 @@ class _Allowance(NamedTuple):
 _USUAL = _Allowance(0.1, 3)
 _PROMISING = _Allowance(0.3, 20)  # some training episodes reach the target
 _ON_TARGET = _Allowance(0.5, 20)  # their mean does
+_MOST_FACTOR_FOR_DEAR_STEPS = 2  # on those
+_LONGEST_PAUSE = 1.2  # the factor by which such a learner's steps may grow without a check
 
 
 class Checker(Recordable):
@@ -58,8 +60,11 @@ class Checker(Recordable):
 
     def check(self, learner: Learner, target: float | None, budget: StepBudget) -> None:
         """Check the learner's agents, as far as its allowance goes."""
-        if not _may_check(learner, target) or (target is None and _crowds_out(learner, budget)):
+        if not (_may_check(learner, target) or _is_overdue(learner)):
             return
+        if target is None and _crowds_out(learner, budget):
+            return
+        learner.checked_at = learner.steps
         greedy = self._score(learner.agent(), learner, target, budget)
         learner.note_greedy_return(greedy.mean)
         if self.confirms(target):
@@ -77,11 +82,11 @@ class Checker(Recordable):
         self, agent: Agent, learner: Learner, target: float | None, budget: StepBudget
     ) -> Score:
         score = Score(agent, learner.method)
-        learner.charged_steps += self._judge(score, target, budget, learner.check_factor)
+        learner.charged_steps += self._judge(score, target, budget, learner.step_cost)
         return score
 
     def _judge(
-        self, score: Score, target: float | None, budget: StepBudget, factor: int = 1
+        self, score: Score, target: float | None, budget: StepBudget, step_cost: float = 1
     ) -> int:
         """Play `score`'s agent, and keep it if it is the best. Returns the steps to charge."""
         confirmed = None
@@ -90,7 +95,7 @@ class Checker(Recordable):
                 score.extend(_EPISODES_FOR_A_NEW_BEST, budget)
             charged = score.steps
         else:
-            is_confirmed, charged = self._test(score, target, budget, factor)
+            is_confirmed, charged = self._test(score, target, budget, step_cost)
             confirmed = target if is_confirmed else None
         if confirmed is not None or self._is_best(score):
             held_out = _hold_out(score, budget)
@@ -99,10 +104,12 @@ class Checker(Recordable):
         return charged
 
     def _test(
-        self, score: Score, target: float, budget: StepBudget, factor: int
+        self, score: Score, target: float, budget: StepBudget, step_cost: float
     ) -> tuple[bool, int]:
         """Whether `target` is confirmed, and the steps to charge."""
-        test = TargetTest(score, target, risk_of_test(self.tests + 1), self.recent, budget, factor)
+        test = TargetTest(
+            score, target, risk_of_test(self.tests + 1), self.recent, budget, step_cost
+        )
         is_likely = test.screen()
         screening_steps = score.steps
         if not is_likely:
@@ -129,9 +136,14 @@ def _crowds_out(learner: Learner, budget: StepBudget) -> bool:
     return cost > _LARGEST_SHARE_OF_A_CHECK * budget.limit
 
 
+def _is_overdue(learner: Learner) -> bool:
+    """Exploring may hide that the agent is good, long after a lucky spell used up the allowance."""
+    return learner.step_cost > 1 and learner.steps > _LONGEST_PAUSE * learner.checked_at
+
+
 def _may_check(learner: Learner, target: float | None) -> bool:
     allowance = _PROMISING if learner.is_promising(target) else _USUAL
     if target is not None and learner.levels[-1] >= target:
         allowance = _ON_TARGET
     steps = allowance.share * learner.steps + allowance.episodes * learner.interface.max_steps
-    return learner.charged_steps <= learner.check_factor * steps
+    return learner.charged_steps <= min(learner.step_cost, _MOST_FACTOR_FOR_DEAR_STEPS) * steps

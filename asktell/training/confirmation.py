@@ -27,7 +27,8 @@ _RAREST_OUTCOME = 0.005  # looked for even if no episode has shown it, where epi
 _CHEAP_STEPS, _CHEAP_SHARE = 20_000, 0.25  # of the run's limit; the lesser is always affordable
 _MEMORY_STEPS, _MEMORY_SHARE = 50_000, 0.5  # the lesser: how long a bad episode sets the floor
 # A test that needs more than both of these is left until training has widened the margin.
-_AFFORDABLE_EPISODES, _AFFORDABLE_SHARE = 150, 0.5  # of the learning steps
+_AFFORDABLE_EPISODES, _AFFORDABLE_SHARE = 150, 0.5  # of the time spent on learning
+_MOST_CHEAP_FACTOR = 3  # for a learner whose steps are dear
 _PERSISTENCE = 2  # a test that has begun may cost this many times more
 
 
@@ -39,7 +40,8 @@ def risk_of_test(number: int) -> float:
 class TargetTest:
     """Plays an agent until `target` is confirmed, unlikely, or too close to settle cheaply.
 
-    `factor` raises what counts as cheap, for a learner whose own steps are dear.
+    `step_cost` is the steps of a test that take as long as one of the learner's. Where that is
+    more than one, a longer test is worth its time.
     """
 
     def __init__(
@@ -49,12 +51,12 @@ class TargetTest:
         risk: float,
         recent: RecentReturns,
         budget: StepBudget,
-        factor: int = 1,
+        step_cost: float = 1,
     ) -> None:
         self._score, self._target, self._recent, self._budget = score, target, recent, budget
         self._cheap_steps = min(_CHEAP_STEPS, _CHEAP_SHARE * budget.limit)
         self._memory = min(_MEMORY_STEPS, _MEMORY_SHARE * budget.limit)
-        self._factor = factor
+        self._step_cost = step_cost
         self._needed = -math.log(risk)
         self._log_wealth = 0.0
 
@@ -138,8 +140,9 @@ class TargetTest:
         if min(score.returns) == max(score.returns):  # at a ceiling, training widens no margin
             return True
         allowance = max(
-            self._cheap_steps,
+            self._cheap_steps * min(self._step_cost, _MOST_CHEAP_FACTOR),
             _AFFORDABLE_EPISODES * score.episode_steps,
-            _AFFORDABLE_SHARE * budget.runner.learning_steps,
+            _AFFORDABLE_SHARE * self._step_cost * budget.runner.learning_steps,
         )
-        return steps <= persistence * self._factor * allowance
+        # Steps already played count, or one hopeful forecast after another would never end.
+        return steps <= persistence * allowance and score.steps + steps <= _PERSISTENCE * allowance

@@ -1,7 +1,7 @@
 """What training needs from a source of episodes, and how it keeps to a limit of steps."""
 
 import math
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple, Protocol
 
@@ -90,14 +90,14 @@ class EpisodeSource(Protocol):
         """An episode should depend on its parameters and its seed alone."""
 
 
-PlayAll = Callable[[Iterable[EpisodeJob]], Iterable[JobResult]]
+PlayAll = Callable[[list[EpisodeJob], Callable[[], None]], Iterable[JobResult]]
 Listener = Callable[[EpisodeJob, list[Trajectory]], None]
 
 
 class EpisodeRunner:
     """Plays jobs, never past a limit of steps.
 
-    `play_all` starts each job on one of `workers` workers as it gets it; by default they are played
+    `play_all` plays jobs on `workers` workers, as `Pool.map` does; by default they are played
     here. `steps` counts every step taken, and `checking_steps` those of them that scored agents.
     `listeners` see each job with its episodes. `chores` are done, once, while the next is played.
     """
@@ -148,20 +148,25 @@ class EpisodeRunner:
         return [] if cut else episodes
 
     def _share_out(self, job: EpisodeJob) -> list[Trajectory]:
-        parts, episodes = self._parts_then_chores(job), []
-        play_all = None if job.coach else self._play_all
-        for result in play_all(parts) if play_all else map(self._source, parts):
+        play_all = self._play_all if self._play_all and not job.coach else self._play_here
+        episodes = []
+        for result in play_all(self._parts(job), self._do_chores):
             episodes += result.episodes
             self.steps += result.steps
             if not result.threshold_holds:
                 self._threshold = None
         return episodes
 
-    def _parts_then_chores(self, job: EpisodeJob) -> Iterator[EpisodeJob]:
+    def _play_here(self, jobs: list[EpisodeJob], meanwhile: Callable[[], None]) -> list[JobResult]:
+        meanwhile()
+        return [self._source(job) for job in jobs]
+
+    def _parts(self, job: EpisodeJob) -> list[EpisodeJob]:
         workers = 1 if job.coach else self._workers
         share = self.whole_waves(math.ceil(len(job.seeds) / workers))
-        for start in range(0, len(job.seeds), share):
-            yield job.part(start, start + share)
+        return [job.part(start, start + share) for start in range(0, len(job.seeds), share)]
+
+    def _do_chores(self) -> None:
         while self.chores:
             self.chores.pop()()
 

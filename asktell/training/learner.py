@@ -32,7 +32,8 @@ class Learner(Recordable):
     `levels` and `marks` hold the mean return and the steps so far, a generation at a time.
     """
 
-    check_factor = 1  # above 1 where learning from a step costs far more than playing it
+    state_version = 2
+    step_cost = 1.0  # the time to play a step and learn from it, over that to play it
 
     def __init__(
         self, method: str, interface: Interface, policy: Policy, optimizer: Optimizer
@@ -43,6 +44,7 @@ class Learner(Recordable):
         self.levels, self.marks = np.zeros(0), np.zeros(0)
         self.horizon = interface.max_steps  # of training episodes
         self.charged_steps = 0  # of checks, as far as they count against its share
+        self.checked_at = 0  # its steps at the latest check
         self.episode_steps = 0.0  # the latest mean length
         self.best_return = -math.inf  # in the latest generation
         self.champion: Agent | None = None  # who earned it, if it is not the estimate
@@ -93,6 +95,7 @@ class Learner(Recordable):
         if isinstance(self.optimizer, PolicyGradient):
             self.optimizer.episodes = runner.whole_waves(self.optimizer.episodes)
             self.optimizer.scheduled_steps = before  # checks count, as they do toward the limit
+            runner.chores.append(self.optimizer.catch_up)
         batch = self.optimizer.pending or self.optimizer.ask()
         xs, sample = np.asarray(batch), self.samples_actions
         job = EpisodeJob(self.policy, self.interface, xs, batch.seeds, sample, self.horizon)
@@ -104,8 +107,6 @@ class Learner(Recordable):
         self._tell(batch, self.interface.absorb(episodes), returns)
         self.interface.refresh()
         self._update_estimate()
-        if isinstance(self.optimizer, PolicyGradient):
-            runner.chores.append(self.optimizer.catch_up)
         self._refuse_endless_failure()
         return True
 

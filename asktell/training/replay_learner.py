@@ -29,7 +29,7 @@ _SPARSE_REWARDS = 2  # distinct ones, at most
 _HORIZON_SHARE = 0.25  # of the time limit: how far the discount looks ahead
 _SHORTEST_HORIZON, _LONGEST_HORIZON = 20, 100
 _TABLE_HORIZON = 250  # its values cost no more for looking far
-_HORIZON_A_REWARD = 35  # for each reward that a target sums
+_HORIZON_A_REWARD, _HORIZON_A_REWARD_IF_DISCRETE = 35, 20  # for each that a target sums
 
 
 class ReplayLearner(Learner):
@@ -41,7 +41,7 @@ class ReplayLearner(Learner):
     _transient = ("_batch",)
     _batch: Batch | None = None
     optimizer: OffPolicyLearner
-    check_factor = 2
+    step_cost = 10.0
     gamma_if_ending: float | None = None  # the discount once an episode has terminated
     _rewards_studied = np.zeros(0)  # a few distinct ones
 
@@ -139,4 +139,6 @@ def _foresight(interface: Interface) -> dict[str, object]:
     if interface.observations.states:
         return {"gamma": 1 - 1 / _TABLE_HORIZON}
     horizon = min(max(_HORIZON_SHARE * interface.max_steps, _SHORTEST_HORIZON), _LONGEST_HORIZON)
-    return {"gamma": 1 - 1 / horizon, "n_steps": math.ceil(horizon / _HORIZON_A_REWARD)}
+    is_discrete = interface.actions.choices is not None
+    each = _HORIZON_A_REWARD_IF_DISCRETE if is_discrete else _HORIZON_A_REWARD
+    return {"gamma": 1 - 1 / horizon, "n_steps": math.ceil(horizon / each)}

@@ -24,7 +24,6 @@ _MOST_AFTER_RESTART, _MOST_WHILE_FALLING, _MOST_WHILE_RISING = 1.0, 2.0, 4.0
 _REPLAY_HEAD_START = 4000
 _REPLAY_PATIENCE = 100_000  # its steps before a lack of progress is held against it
 _TABLE_PATIENCE = 500  # or a table's for each of its values, if that is less
-_SAME_WORK = 10.0  # a rival's steps that take about as long as one of its own
 _OUTCLASSED, _STUCK_IN_THE_LEAD = 0.05, 0.25
 _FAR = 0.25  # a lead, as a share of the main learner's way to the target
 _SLOW = 0.15  # of the way to the target, over the second half of a learner's steps
@@ -45,20 +44,20 @@ def share_beside_replay(rival: Learner, main: Learner, target: float | None) -> 
     """
     is_search = isinstance(rival, LinearSearch)
     if len(main.levels) > 1 and _has_no_signal(main):
-        return _SAME_WORK * (1.0 if is_search else main.steps >= _REPLAY_HEAD_START)
+        return main.step_cost * (1.0 if is_search else main.steps >= _REPLAY_HEAD_START)
     patience = _REPLAY_PATIENCE
     if main.interface.observations.states:
         patience = min(patience, _TABLE_PATIENCE * main.estimate.size)
     if main.steps >= patience and not _is_rising(main, target):
-        return _SAME_WORK / 2 if _leads(rival, main) or not is_search else _STUCK_IN_THE_LEAD
+        return main.step_cost / 2 if _leads(rival, main) or not is_search else _STUCK_IN_THE_LEAD
     if not rival.steps or main.steps < _REPLAY_HEAD_START:
         return 0.0
     if not _leads(rival, main):
         return _OUTCLASSED
     if len(rival.levels) >= _GENERATIONS_TO_JUDGE and not _is_rising(rival, target):
         is_only_hope = _is_far_ahead(rival, main, target) and not _is_rising(main, target)
-        return _SAME_WORK if is_only_hope else _STUCK_IN_THE_LEAD
-    return min(max(_catch_up_time(rival, main) ** 2, _OUTCLASSED), 2 * _SAME_WORK)
+        return main.step_cost if is_only_hope else _STUCK_IN_THE_LEAD
+    return min(max(_catch_up_time(rival, main) ** 2, _OUTCLASSED), 2 * main.step_cost)
 
 
 def _leads(rival: Learner, main: Learner) -> bool:

@@ -42,9 +42,10 @@ def rollout_rate(name):
     return task.steps / (time.process_time() - start)
 
 
-def training_rate(name, steps, clock=time.process_time, **options):
+def training_rate(name, steps, clock=time.process_time, seeds=(0,), **options):
     start = clock()
-    return train(name, steps=steps, target=math.inf, seed=0, **options).steps / (clock() - start)
+    runs = [train(name, steps=steps, target=math.inf, seed=seed, **options) for seed in seeds]
+    return sum(run.steps for run in runs) / (clock() - start)
 
 
 def row(case, ours, other, against):
@@ -77,11 +78,13 @@ def workers():
 
 
 def two_workers(*cases):
-    """By the wall clock, the workers' start-up included."""
+    """By the wall clock, the workers' start-up included. Seeds differ in how evenly they split."""
     training_rate("Hopper-v5", 2000, method="npg", workers=2)  # imports are no part of either
     for options in cases:
         one, two = (
-            training_rate("Hopper-v5", 120_000, time.perf_counter, workers=n, **options)
+            training_rate(
+                "Hopper-v5", 120_000, time.perf_counter, (100, 101, 102), workers=n, **options
+            )
             for n in (1, 2)
         )
         case = ", ".join(f"{name}={value}" for name, value in options.items())

@@ -36,35 +36,42 @@ class GivenUp(KeyboardInterrupt):
 
 
 def run(name, target, most, seed, method):
-    """Its result and its seconds."""
-    from asktell.training import loop
+    """Its result, its seconds, and those of them that checks took."""
+    from asktell.training import loop, scoring
 
-    advance = loop.Portfolio.advance
+    advance, extend, checks = loop.Portfolio.advance, scoring.Score.extend, []
+
+    def timed_extend(*arguments):
+        start = time.process_time()
+        is_whole = extend(*arguments)
+        checks.append(time.process_time() - start)
+        return is_whole
 
     def advance_within_limit(portfolio, runner, *limits):
         if runner.learning_steps >= most:
             raise GivenUp
         return advance(portfolio, runner, *limits)
 
-    loop.Portfolio.advance, start = advance_within_limit, time.process_time()
+    loop.Portfolio.advance, scoring.Score.extend = advance_within_limit, timed_extend
+    start = time.process_time()
     try:
         result = train(name, method=method, target=target, steps=NO_LIMIT, seed=seed)
     except GivenUp as interrupt:
         result = interrupt.result
     finally:
-        loop.Portfolio.advance = advance
-    return result, time.process_time() - start
+        loop.Portfolio.advance, scoring.Score.extend = advance, extend
+    return result, time.process_time() - start, sum(checks)
 
 
 def measure(name, target, most, seeds, method):
     train(name, steps=1)  # imports are not timed
     rows = []
     for seed in seeds:
-        result, seconds = run(name, target, most, seed, method)
+        result, seconds, in_checks = run(name, target, most, seed, method)
         steps = result.learning_steps if result.confirmed else math.inf
-        rows.append((steps, result.checking_steps, result.value, seconds))
+        rows.append((steps, result.checking_steps, result.value, seconds, seconds - in_checks))
         print(name, seed, result.method, *(f"{x:.6g}" for x in rows[-1]), file=sys.stderr)
-    steps, checking, value, seconds = map(statistics.median, zip(*rows))
+    steps, checking, value, seconds, learning = map(statistics.median, zip(*rows))
     cells = [
         f"{name}, {result.target:g}",
         f"{sum(math.isfinite(row[0]) for row in rows)} of {len(rows)}",
@@ -72,6 +79,7 @@ def measure(name, target, most, seeds, method):
         f"{steps:,.0f}" if math.isfinite(steps) else f"over {most:,.0f}",
         f"{checking:,.0f}",
         f"{seconds:.3g}",
+        f"{learning:.3g}",
     ]
     print("| " + " | ".join(cells) + " |", flush=True)
 
@@ -83,8 +91,10 @@ if __name__ == "__main__":
     parser.add_argument("--first-seed", type=int, default=100)  # tuning used those below 10
     parser.add_argument("--method", default="auto")
     args = parser.parse_args()
-    print("| Environment, target | Confirmed | Return | Learning steps | Checking steps | CPU s |")
-    print("|---" * 6 + "|")
+    print(
+        "| Environment, target | Confirmed | Return | Learning steps | Checking steps | CPU s "
+        "| Without checks |\n" + "|---" * 7 + "|"
+    )
     for env in args.envs:
         name, _, given = env.partition("=")
         target, most = TASKS.get(name, OTHER_TASK)

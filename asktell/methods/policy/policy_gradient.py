@@ -127,6 +127,7 @@ class PolicyAscent(PolicyAlgorithm, GradientAlgorithm):
             self._steps_seen += len(steps)
             size = max(_STEPS_A_GENERATION, _SHARE_OF_RUN * self._steps_seen)
             wanted = math.ceil(size * steps.episodes / len(steps))
+            wanted += wanted % 2  # or one of two workers would wait for a whole episode
             self.episodes = min(max(wanted, _FEWEST_EPISODES), _MOST_EPISODES)
 
     @one_thread

@@ -7,6 +7,8 @@ from asktell.policies.models import Tape
 from asktell.steps import Adam
 from asktell.storage import Savable
 
+from .error_sizes import ErrorSizes
+
 _OFFSET_RATE = 0.5
 # A level shared by all discrete actions counts this many times, so that it can be large while
 # the differences between them stay precise, as in duelling networks (Wang et al. 2016).
@@ -17,8 +19,10 @@ class ActionValues(Savable):
     """A value is `offset + sum(readout * outputs)`, where the outputs are a model's.
 
     The offset takes the mean error, which leaves the model to the differences. `x` has a row of
-    parameters for each of several members, or is one vector.
+    parameters for each of several members, or is one vector. With `error_sizes`, a fit is weighted.
     """
+
+    error_sizes: ErrorSizes | None = None
 
     def __init__(self, model: Model, x: np.ndarray) -> None:
         self.model, self.x = model, x.astype(np.float32)
@@ -35,21 +39,24 @@ class ActionValues(Savable):
 
     def ascent(
         self, inputs: np.ndarray, readout: np.ndarray, targets: np.ndarray
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """The errors, and minus the gradient of half their squared deviations from their mean."""
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The errors, their mean, and minus the gradient of half their squared deviations."""
         outputs, tape = self.outputs(inputs)
         errors = targets - self.offset - _read(outputs, readout)
-        deviations = errors - _mean(errors)
-        return errors, self.model.backward(tape, deviations[..., None] * readout)
+        sizes = self.error_sizes
+        weights = sizes.weigh(inputs, errors - _mean(errors)) if sizes else 1.0
+        mean = _mean(weights * errors)
+        pulls = weights * (errors - mean)
+        return errors, mean, self.model.backward(tape, pulls[..., None] * readout)
 
     def fit(
         self, inputs: np.ndarray, readout: np.ndarray, targets: np.ndarray, rate: float
     ) -> np.ndarray:
         """One step toward `targets`. Returns the errors before it."""
-        errors, ascent = self.ascent(inputs, readout, targets)
+        errors, mean, ascent = self.ascent(inputs, readout, targets)
         self._step.rate = rate
         self.x += self._step(ascent)
-        self.offset += _OFFSET_RATE * _mean(errors)
+        self.offset += _OFFSET_RATE * mean
         return errors
 
     def catch_up(self, share: float) -> None:

@@ -40,6 +40,8 @@ class ActorCritic(MinibatchAlgorithm):
     The critics are made when the first steps show the size of an observation.
     """
 
+    _steps_at_full_rate = 5000
+
     def __init__(
         self,
         setup: Setup,

@@ -19,7 +19,6 @@ from asktell.threads import one_thread
 
 from .memory import LEAST_BYTES_A_STEP, ReplayMemory, Transitions, transitions
 
-_STEPS_AT_FULL_RATE = 20_000  # each later step brings less news, and so gets fewer updates
 _BYTES_A_SAMPLE = 20_000  # of a minibatch, with its activations
 
 
@@ -38,8 +37,9 @@ class OffPolicyLearner(PolicyMethod):
             as much. It falls by the root of the updates, to a half after 60,000.
         schedule: A `RateSchedule` that scales the learning rate.
         batch_size: The steps that an update replays.
-        updates_per_step: For each step that is told or added. By default 1 for 20,000 steps, and
-            from then on less, by the root of the steps.
+        updates_per_step: For each step that is told or added. By default 1 at first, and then
+            less, by the root of the steps: after 20,000 for `QLearning`, after 1,500 for `SAC` with
+            discrete actions, and otherwise after 5,000.
         warm_up: The steps to remember before the first update.
         memory: The most steps to remember; beyond them the oldest are forgotten. By default a
             million, or as many as fit in 500 MB.
@@ -178,6 +178,7 @@ class ReplayAlgorithm(PolicyAlgorithm):
     """A subclass supplies `_behaviour`, `_spend` and `move_to`, and keeps `mean` up to date."""
 
     learns_from_surplus = True
+    _steps_at_full_rate = 20_000  # each later step brings less news, and so gets fewer updates
 
     def __init__(
         self,
@@ -262,7 +263,7 @@ class ReplayAlgorithm(PolicyAlgorithm):
     def _update_ratio(self) -> float:
         if self._updates_per_step is not None:
             return self._updates_per_step
-        return min(math.sqrt(_STEPS_AT_FULL_RATE / self._steps_seen), 1.0)
+        return min(math.sqrt(self._steps_at_full_rate / self._steps_seen), 1.0)
 
     def _count_rewards(self, rewards: np.ndarray) -> None:
         earlier = self._reward_scale * math.sqrt(self._rewards_counted)

@@ -16,14 +16,17 @@ from asktell.steps import RateSchedule
 
 from .action_values import one_hot, readout_of
 from .actor_critic import ActorCritic, ContinuousActorCritic, read_critic_options
+from .error_sizes import ErrorSizes
 from .memory import Transitions
 from .off_policy import OffPolicyLearner
 
 _FIRST_TEMPERATURE = 0.1  # of the rewards' root mean square
 _TEMPERATURE_RATE = 0.003  # its largest relative change at a move of the actor
 _COLDEST, _HOTTEST = 1e-5, 100.0  # where a target that cannot be met leaves it
-_ENTROPY_A_NUMBER = -1.0  # of a continuous action, as in the paper
-_ENTROPY_SHARE = 0.1  # of the most that the allowed discrete actions can have
+# The target entropy at first, when exploring pays, and in the end, when precision does.
+_ENTROPY_A_NUMBER = 0.0, -1.0  # of a continuous action; the last is the paper's
+_ENTROPY_SHARE = 0.35, 0.1  # of the most that the allowed discrete actions can have
+_ROUNDS_TO_HALFWAY = 3000
 _LEAST_LOG_STD = -5.0
 
 
@@ -33,8 +36,9 @@ class SAC(OffPolicyLearner):
     Continuous actions are the policy's own Gaussian ones, which are clipped and not squashed.
 
     Args:
-        target_entropy: The entropy that the temperature steers toward. By default -1 for each
-            number of a continuous action, or 0.1 of the most that discrete actions can have.
+        target_entropy: The entropy that the temperature steers toward. By default it falls from 0
+            to -1 for each number of a continuous action, or from 0.35 to 0.1 of the most that
+            discrete actions can have. It is halfway after 24,000 updates.
         temperature: The reward for a unit of entropy. If given, it is not steered.
         critics: How many value functions to learn.
         critic_hidden: The widths of their hidden layers.
@@ -120,6 +124,9 @@ class SoftActorCritic(ActorCritic):
         fixed = self._fixed_temperature
         return self._steered_temperature if fixed is None else fixed / self._reward_scale
 
+    def _annealed(self, first: float, last: float) -> float:
+        return last + (first - last) / (1 + self._rounds / _ROUNDS_TO_HALFWAY)
+
     def _steer(self, entropy: float, usual_target: float, actions: int) -> None:
         target = usual_target if self._target_entropy is None else self._target_entropy
         lack = min(max((target - entropy) / actions, -1), 1)
@@ -155,18 +162,23 @@ class GaussianSoftActorCritic(SoftActorCritic, ContinuousActorCritic):
     def _after_move(self, steps: Transitions) -> None:
         if size := self._log_stds.size:
             self._log_stds.clip(_LEAST_LOG_STD, math.log(self.action_bound), out=self._log_stds)
-            self._steer(self._entropy(), _ENTROPY_A_NUMBER * size, size)
+            self._steer(self._entropy(), self._annealed(*_ENTROPY_A_NUMBER) * size, size)
 
 
 class DiscreteSoftActorCritic(SoftActorCritic):
     """The critics value every action at once, so means over actions are exact."""
 
     _latest_entropy = 0.0
+    _steps_at_full_rate = 1500  # an update teaches more, as it has no sampled action in it
 
     @property
     def _choices(self) -> Categorical:
         assert isinstance(self.policy.distribution, Categorical)
         return self.policy.distribution
+
+    def _begin(self, steps: Transitions) -> None:
+        super()._begin(steps)
+        self.values.error_sizes = ErrorSizes(self.network.widths[0], int(self.rng.integers(2**63)))
 
     def _questions(self, steps: Transitions) -> tuple[np.ndarray, np.ndarray]:
         return self.features(steps.inputs), readout_of(one_hot(self._choices, steps.actions))
@@ -195,4 +207,5 @@ class DiscreteSoftActorCritic(SoftActorCritic):
     def _after_move(self, steps: Transitions) -> None:
         uniform = masked(np.zeros(steps.masks.shape), steps.masks)
         most = float(self._choices.entropy(uniform).mean())
-        self._steer(self._latest_entropy, _ENTROPY_SHARE * most, len(self._choices.choices))
+        usual = self._annealed(*_ENTROPY_SHARE) * most
+        self._steer(self._latest_entropy, usual, len(self._choices.choices))
