@@ -5,8 +5,9 @@ free to become short, or endless for a variable that does nothing.
 """
 
 import numpy as np
-from scipy.linalg import cho_factor, cho_solve
 from scipy.optimize import minimize
+
+from asktell.methods.posterior import Posterior
 
 _MOST_ITERATIONS = 60
 # Of the logarithms of: a variable's weight in the squared distance, the signal, the noise.
@@ -41,7 +42,7 @@ class Regression:
         self._weights, (self._signal, noise) = np.split(np.exp(fitted), [count])
         correlations, _ = _matern(np.tensordot(self._weights, self._squares, 1))
         covariance = self._signal * correlations + noise * np.eye(len(points))
-        self._coefficients = cho_solve(cho_factor(covariance), self._targets)
+        self._coefficients = Posterior(covariance).weights(self._targets)
 
     def predict(self, points: np.ndarray) -> np.ndarray:
         distances = np.zeros((len(points), len(self._points)))
@@ -58,12 +59,10 @@ class Regression:
         """The negative logarithm of the posterior, and its gradient."""
         weights, (signal, noise) = np.split(np.exp(logarithms), [-2])
         correlations, slopes = _matern(np.tensordot(weights, self._squares, 1))
-        kernel, identity = signal * correlations, np.eye(len(self._targets))
-        factor = cho_factor(kernel + noise * identity)
-        inverse = cho_solve(factor, identity)
-        coefficients = inverse @ self._targets
+        kernel = signal * correlations
+        posterior = Posterior(kernel + noise * np.eye(len(kernel)))
         prior = _SPARSITY * np.sqrt(weights)
-        cost = self._targets @ coefficients / 2 + np.log(np.diag(factor[0])).sum() + prior.sum()
-        by_entry = (inverse - np.outer(coefficients, coefficients)) / 2
+        cost = prior.sum() - posterior.log_likelihood(self._targets)
+        by_entry = -posterior.surprise(posterior.weights(self._targets)) / 2
         by_weight = prior / 2 + signal * weights * np.tensordot(self._squares, by_entry * slopes)
         return cost, np.r_[by_weight, np.sum(by_entry * kernel), noise * np.trace(by_entry)]

@@ -81,9 +81,13 @@ class ReplayLearner(Learner):
         self.estimate = self.optimizer.x
 
     def study(self, episodes: list[Trajectory]) -> None:
-        """Learn from what another learner has played, before it has normalized them."""
+        """Learn from what a search has played, before it has normalized them.
+
+        Its policies hold one discrete action for long, and so misrepresent what each is worth.
+        """
         if copies := [replace(episode) for episode in episodes if is_usable(episode)]:
-            self.optimizer.remember(self._absorb(copies))
+            if self.interface.actions.choices is None:
+                self.optimizer.remember(self._absorb(copies))
             rewards = np.concatenate([self._rewards_studied, *(each.rewards for each in copies)])
             self._rewards_studied = np.unique(rewards)[: _SPARSE_REWARDS + 1]
 

@@ -1,8 +1,8 @@
 """Gaussian-process regression, for `ModelSearch` and the search for fronts."""
 
 import numpy as np
-from scipy.linalg import lapack, solve_triangular
 
+from asktell.methods.posterior import Posterior
 from asktell.storage import Savable
 
 # The mean and variance of the priors on logarithms. Shares are beside the smooth part's variance.
@@ -19,7 +19,7 @@ class GaussianProcess(Savable):
     one good place then count as one, and do not make all unknown places look good.
     """
 
-    state_version = 2
+    state_version = 3
     is_rough = False
 
     def __init__(
@@ -57,24 +57,20 @@ class GaussianProcess(Savable):
             self._x = x / self.lengths
             kernel = self._kernel(self._x, self._x)
             covariance = kernel.values + (self._noise + 1e-9) * np.eye(len(y))
-            self._factor = lapack.dpotrf(covariance, 1)[0]
+            self._posterior = Posterior(covariance)
             self._level = 0.0
             if self._fits_level:
-                weights = self._solve(np.ones(len(y)))
+                weights = self._posterior.weights(np.ones(len(y)))
                 self._level = float(weights @ y / weights.sum())
-            self._alpha = self._solve(y - self._level)
+            self._alpha = self._posterior.weights(y - self._level)
             self._variance = float((y - self._level) @ self._alpha) / len(y) + 1e-12
             if step < steps:
                 self._climb(self._likelihood_slopes(kernel))
         self.is_fitted = True
         return y - self._noise * self._alpha
 
-    def _solve(self, y: np.ndarray) -> np.ndarray:
-        return lapack.dpotrs(self._factor, y, 1)[0]
-
     def _likelihood_slopes(self, kernel: "_Kernel") -> np.ndarray:
-        half = lapack.dpotri(self._factor, 1)[0]
-        surprise = np.outer(self._alpha, self._alpha / self._variance) - half - np.tril(half, -1).T
+        surprise = self._posterior.surprise(self._alpha / self._variance**0.5)
         pull = surprise * kernel.slope_factor()
         slopes = pull.sum(1) @ self._x**2 - np.vecdot(self._x.T, (pull @ self._x).T)
         by_roughness = np.vdot(surprise, kernel.rough) / 2 if self.is_rough else 0.0
@@ -89,7 +85,7 @@ class GaussianProcess(Savable):
 
     def predict(self, x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         kernel = self._kernel(self._x, x / self.lengths).values
-        explained = solve_triangular(self._factor, kernel, lower=True, check_finite=False)
+        explained = self._posterior.whitened(kernel)
         unexplained = np.maximum(1 + self._roughness - (explained * explained).sum(axis=0), 1e-12)
         return self._level + self._alpha @ kernel, np.sqrt(self._variance * unexplained)
 

@@ -6,7 +6,8 @@ distance, so far points say what they can without spoiling the fit nearby.
 """
 
 import numpy as np
-from scipy.linalg import lapack
+
+from asktell.methods.posterior import Posterior
 
 DEGREE = 6
 # The terms. First come the powers of `u . v`, from 1 to DEGREE.
@@ -22,7 +23,6 @@ LENGTH_POWERS = np.array([*range(1, DEGREE + 1), 2, 2, DEGREE + 1, 0, 0])
 VALUE_POWERS = np.array([1] * (DEGREE + 3) + [1, 0])
 
 _FIRST_DECAY = 0.1  # of the variance from one power to the next, until data say otherwise
-_JITTER = 1e-14  # of the diagonal, for the rounding of the factorization
 _DAMPING = 0.3  # degrees of freedom that side with a variance's last value
 _LARGEST_CHANGE = 30.0  # of a variance in one step
 _LEAST_FREEDOM = 1e-2  # that each term keeps, so that it can come back when it is needed
@@ -89,19 +89,15 @@ class TaylorProcess:
         covariance = variances[:REMAINDER] @ kernel.terms.reshape(REMAINDER, -1)
         covariance += self.noise_variance
         covariance[:: count + 1] += independent[1:]
-        self._whitening = _inverse_factor(covariance.reshape(count, count))
-        self._whitened = self._whitening @ rises
-        self.weights = self._whitening.T @ self._whitened
+        self._posterior, self._rises = Posterior(covariance.reshape(count, count)), rises
+        self.weights = self._posterior.weights(rises)
 
     def log_likelihood(self) -> float:
-        """For each output, up to a constant."""
-        misfit = np.vecdot(self._whitened.T, self._whitened.T).mean()
-        return float(np.log(self._whitening.diagonal()).sum() - misfit / 2)
+        return self._posterior.log_likelihood(self._rises)
 
     def misses(self) -> np.ndarray:
         """For each point, the mean square by which a fit to all the others would miss it."""
-        precisions = np.vecdot(self._whitening.T, self._whitening.T)
-        return ((self.weights / precisions[:, None]) ** 2).mean(axis=1)
+        return (self._posterior.misses(self.weights) ** 2).mean(axis=1)
 
     def centre_errors(self) -> np.ndarray:
         """By how much each output's value at the centre is estimated to be too high."""
@@ -109,14 +105,14 @@ class TaylorProcess:
 
     def slope_covariance(self) -> np.ndarray:
         offsets, prior = self._kernel.offsets, self.variances[SLOPE]
-        explained = self._whitening @ offsets * prior
+        explained = self._posterior.whitened(offsets) * prior
         return prior * np.eye(offsets.shape[1]) - explained.T @ explained
 
     def deviation_at(self, offset: np.ndarray) -> float:
         """Of an evaluation at `offset` from its prediction."""
         kernel, variances = self._kernel, self.variances
         cross = variances[:REMAINDER] @ kernel.terms_with(offset[None])[:, 0]
-        explained = self._whitening @ cross
+        explained = self._posterior.whitened(cross)
         doubt = variances[:NOISE] @ kernel.prior_at(offset) - explained @ explained
         return float(np.sqrt(max(doubt, 0.0) + self.noise_variance))
 
@@ -138,7 +134,7 @@ class TaylorProcess:
         return _keep_plausible(variances, freedom)
 
     def _evidence(self) -> tuple[np.ndarray, np.ndarray]:
-        inverse = self._whitening.T @ self._whitening
+        inverse = self._posterior.precision()
         outer = self.weights @ self.weights.T / self.weights.shape[1]
         return self._traces_with(outer), self._traces_with(inverse) + 1e-30
 
@@ -158,17 +154,3 @@ def _keep_plausible(variances: np.ndarray, freedom: np.ndarray) -> np.ndarray:
     variances[SLOPE] = max(variances[SLOPE], variances[CURVATURE:REMAINDER].sum())
     variances[CURVATURE] = max(variances[CURVATURE], _LEAST_CURVATURE * variances[BOWL])
     return variances
-
-
-def _inverse_factor(covariance: np.ndarray) -> np.ndarray:
-    """The inverse Cholesky factor. Scaling first lets near and far points share a matrix."""
-    count = len(covariance)
-    scales = covariance.diagonal() ** -0.5
-    correlation = covariance * scales * scales[:, None]
-    jitter = _JITTER * count**0.5
-    while True:
-        correlation.flat[:: count + 1] = 1 + jitter
-        factor, failed = lapack.dpotrf(correlation.T, lower=1)
-        if not failed:
-            return lapack.dtrtri(factor, lower=1, overwrite_c=1)[0] * scales
-        jitter *= 100
