@@ -121,3 +121,13 @@ def test_a_new_budget_reopens_a_settled_run():
     assert settled.evaluations < 3000
     opt.budget = settled.evaluations + 100
     assert run(opt, lambda x: float(np.linalg.norm(x))).stop_reason == "budget spent"
+
+
+def test_local_restarts_get_most_evaluations_where_cmaes_only_returns_to_their_optimum():
+    opt, local = asktell.Auto(np.ones(20), bounds=(-5, 5), budget=8000, seed=0), 0
+    while not opt.stop_reason:
+        batch = opt.ask()
+        opt.tell(batch, [1 + float(np.sum(np.cumsum(x) ** 2)) for x in batch])
+        latest = [note for note in opt.result.notes if "because" in note][-1:]
+        local += len(batch) * any("another basin" in note for note in latest)
+    assert local > opt.evaluations / 2

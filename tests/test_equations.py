@@ -4,6 +4,9 @@ import numpy as np
 import pytest
 
 import asktell
+from asktell.methods.cma.distribution import SearchDistribution
+from asktell.methods.cma.surrogate import QuadraticModel
+from asktell.methods.posterior import Posterior
 
 
 def test_adam_follows_algorithm_1_of_kingma_and_ba():
@@ -72,3 +75,29 @@ def test_ars_takes_the_step_that_the_manual_gives():
     pull = (returns[best, 0] - returns[best, 1]) @ points[::2][best] / sigma
     papers_step = rate / (top * returns[best].std()) * pull
     np.testing.assert_allclose(opt.x, papers_step / (2 * sigma))
+
+
+def test_a_wary_surrogate_does_not_agree_with_pure_noise():
+    """With 21 terms for 24 points, a fit passes near every one of them."""
+    rng = np.random.default_rng(0)
+    state = SearchDistribution(np.zeros(5), np.ones(5), 8, "full", False)
+    agreements = {False: [], True: []}
+    for _ in range(20):
+        points, losses = rng.normal(size=(24, 5)), rng.normal(size=24)
+        for wary, found in agreements.items():
+            model = QuadraticModel(5, 8, wary)
+            model.add(points, losses)
+            found.append(np.corrcoef(model.fit(state, points[:0], 24), model.losses)[0, 1])
+    assert np.mean(agreements[False]) > 0.6 and abs(np.mean(agreements[True])) < 0.25
+
+
+def test_a_posterior_agrees_with_dense_algebra():
+    rng = np.random.default_rng(0)
+    root, values = rng.normal(size=(6, 9)) * np.geomspace(1, 100, 6)[:, None], rng.normal(size=6)
+    covariance = root @ root.T
+    posterior, weights = Posterior(covariance), np.linalg.solve(covariance, values)
+    np.testing.assert_allclose(posterior.weights(values), weights)
+    wanted = -(np.linalg.slogdet(covariance)[1] + values @ weights) / 2
+    assert posterior.log_likelihood(values) == pytest.approx(wanted)
+    from_the_rest = covariance[0, 1:] @ np.linalg.solve(covariance[1:, 1:], values[1:])
+    assert posterior.misses(weights)[0] == pytest.approx(values[0] - from_the_rest)

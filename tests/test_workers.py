@@ -288,3 +288,11 @@ def test_annotations_that_only_a_type_checker_can_read_do_not_stop_a_function_fr
 
     result = minimize(power, [2.0], budget=1, executor=Metered(), workers=1)
     assert result.value == 3 * result.x[0] ** 2
+
+
+@pytest.mark.parametrize("workers, count", [(1, 0), (1, 3), (2, 1), (2, 5)])
+def test_map_does_the_callers_other_work_once(workers, count):
+    calls = []
+    with Pool(abs, workers) as pool:
+        assert pool.map(range(-count, 0), lambda: calls.append(1)) == list(range(count, 0, -1))
+    assert calls == [1]

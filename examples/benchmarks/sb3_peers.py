@@ -1,4 +1,4 @@
-"""Stable-Baselines3's PPO, TRPO, ARS and SAC with the settings of RL Baselines3 Zoo.
+"""Stable-Baselines3's PPO, TRPO and ARS with the settings of RL Baselines3 Zoo.
 
     python examples/benchmarks/sb3_peers.py ENV PEER SEEDS CAP
 
@@ -16,7 +16,7 @@ import gymnasium
 import numpy as np
 import torch
 from sb3_contrib import ARS, TRPO
-from stable_baselines3 import PPO, SAC
+from stable_baselines3 import PPO
 from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.env_util import make_vec_env
 from stable_baselines3.common.utils import LinearSchedule
@@ -30,9 +30,8 @@ TARGETS = {
     "LunarLander-v3": 200,
     "Swimmer-v5": 325,
     "Hopper-v5": 2500,
-    "HalfCheetah-v5": 3000,
 }
-ALGORITHMS = {"ppo": PPO, "trpo": TRPO, "ars": ARS, "sac": SAC}
+ALGORITHMS = {"ppo": PPO, "trpo": TRPO, "ars": ARS}
 
 # fmt: off
 _SDE = {"use_sde": True, "sde_sample_freq": 4}
@@ -80,8 +79,6 @@ ZOO = {
     ("Hopper-v5", "ars"): {
         "normalize": True, "policy": "LinearPolicy", "learning_rate": 0.01, "delta_std": 0.025,
         "n_delta": 8, "n_top": 4, "alive_bonus_offset": -1},
-    ("Pendulum-v1", "sac"): {"learning_rate": 1e-3},
-    ("HalfCheetah-v5", "sac"): {"learning_starts": 10_000},
 }
 # fmt: on
 

@@ -40,8 +40,6 @@ class ActorCritic(MinibatchAlgorithm):
     The critics are made when the first steps show the size of an observation.
     """
 
-    _steps_at_full_rate = 5000
-
     def __init__(
         self,
         setup: Setup,

@@ -38,8 +38,7 @@ class OffPolicyLearner(PolicyMethod):
         schedule: A `RateSchedule` that scales the learning rate.
         batch_size: The steps that an update replays.
         updates_per_step: For each step that is told or added. By default 1 at first, and then
-            less, by the root of the steps: after 20,000 for `QLearning`, after 1,500 for `SAC` with
-            discrete actions, and otherwise after 5,000.
+            less, by the root of the steps: after 20,000, or 1,500 for `SAC` with discrete actions.
         warm_up: The steps to remember before the first update.
         memory: The most steps to remember; beyond them the oldest are forgotten. By default a
             million, or as many as fit in 500 MB.

@@ -23,9 +23,9 @@ from .off_policy import OffPolicyLearner
 _FIRST_TEMPERATURE = 0.1  # of the rewards' root mean square
 _TEMPERATURE_RATE = 0.003  # its largest relative change at a move of the actor
 _COLDEST, _HOTTEST = 1e-5, 100.0  # where a target that cannot be met leaves it
-# The target entropy at first, when exploring pays, and in the end, when precision does.
-_ENTROPY_A_NUMBER = 0.0, -1.0  # of a continuous action; the last is the paper's
-_ENTROPY_SHARE = 0.35, 0.1  # of the most that the allowed discrete actions can have
+_ENTROPY_A_NUMBER = -1.0  # of a continuous action, as in the paper
+# Of the most that the allowed discrete actions can have: exploring pays first, and then precision.
+_FIRST_ENTROPY_SHARE, _LAST_ENTROPY_SHARE = 0.35, 0.1
 _ROUNDS_TO_HALFWAY = 3000
 _LEAST_LOG_STD = -5.0
 
@@ -36,9 +36,9 @@ class SAC(OffPolicyLearner):
     Continuous actions are the policy's own Gaussian ones, which are clipped and not squashed.
 
     Args:
-        target_entropy: The entropy that the temperature steers toward. By default it falls from 0
-            to -1 for each number of a continuous action, or from 0.35 to 0.1 of the most that
-            discrete actions can have. It is halfway after 24,000 updates.
+        target_entropy: The entropy that the temperature steers toward. By default -1 for each
+            number of a continuous action. For discrete actions it falls from 0.35 to 0.1 of the
+            most that they can have, and is halfway after 24,000 updates.
         temperature: The reward for a unit of entropy. If given, it is not steered.
         critics: How many value functions to learn.
         critic_hidden: The widths of their hidden layers.
@@ -124,9 +124,6 @@ class SoftActorCritic(ActorCritic):
         fixed = self._fixed_temperature
         return self._steered_temperature if fixed is None else fixed / self._reward_scale
 
-    def _annealed(self, first: float, last: float) -> float:
-        return last + (first - last) / (1 + self._rounds / _ROUNDS_TO_HALFWAY)
-
     def _steer(self, entropy: float, usual_target: float, actions: int) -> None:
         target = usual_target if self._target_entropy is None else self._target_entropy
         lack = min(max((target - entropy) / actions, -1), 1)
@@ -162,7 +159,7 @@ class GaussianSoftActorCritic(SoftActorCritic, ContinuousActorCritic):
     def _after_move(self, steps: Transitions) -> None:
         if size := self._log_stds.size:
             self._log_stds.clip(_LEAST_LOG_STD, math.log(self.action_bound), out=self._log_stds)
-            self._steer(self._entropy(), self._annealed(*_ENTROPY_A_NUMBER) * size, size)
+            self._steer(self._entropy(), _ENTROPY_A_NUMBER * size, size)
 
 
 class DiscreteSoftActorCritic(SoftActorCritic):
@@ -207,5 +204,6 @@ class DiscreteSoftActorCritic(SoftActorCritic):
     def _after_move(self, steps: Transitions) -> None:
         uniform = masked(np.zeros(steps.masks.shape), steps.masks)
         most = float(self._choices.entropy(uniform).mean())
-        usual = self._annealed(*_ENTROPY_SHARE) * most
+        left = 1 / (1 + self._rounds / _ROUNDS_TO_HALFWAY)
+        usual = (left * _FIRST_ENTROPY_SHARE + (1 - left) * _LAST_ENTROPY_SHARE) * most
         self._steer(self._latest_entropy, usual, len(self._choices.choices))
