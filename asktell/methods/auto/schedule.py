@@ -351,7 +351,8 @@ class Schedule(Savable):
             self._setup(self._starts.usual_sigma),
             covariance="diagonal" if is_large and is_brief else "auto",
             surrogate=surrogate and not findings.has_constraints,
-            wary=self._starts.local_runs > 0,  # a smooth objective would be solved by now
+            # A smooth objective would be solved by now, unless whole numbers were in the way.
+            wary=self._starts.local_runs > 0 and self._space.discrete is None,
             accelerate=not (findings.noisy or is_large),
             workers=self.workers,
         )
