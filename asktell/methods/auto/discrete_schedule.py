@@ -173,11 +173,8 @@ class DiscreteSchedule(Schedule):
         return self._begin(stage.again(), "local search of the continuous variables", why)
 
     def _search_part(self, centre: np.ndarray, part: np.ndarray) -> Algorithm:
-        space, findings, whole = (
-            self._space,
-            self._findings,
-            self._setup(self._starts.sigma0, centre),
-        )
+        space, findings = self._space, self._findings
+        whole = self._setup(self._starts.sigma0, centre)
         own = Space(centre[part], np.column_stack([space.low[part], space.high[part]]))
         scales = own.lengths(findings.local_scales[part])
         setup = whole._replace(space=own, mean=own.start, sigma=scales)
