@@ -75,6 +75,34 @@ def test_the_parts_that_are_told_are_the_steps_that_were_taken(vectorized, monke
     assert all(len(part.observations) == len(part) + (not part.terminated) for part in told)
 
 
+class Fickle(Homing):
+    """Its episodes are long, then very short for a while, and then long again."""
+
+    def __init__(self, resets):
+        super().__init__()
+        self.resets = resets
+
+    def reset(self, **options):
+        self.is_short = 2 < next(self.resets) < 500
+        return super().reset(**options)
+
+    def step(self, action):
+        return *super().step(action)[:2], self.is_short, False, {}
+
+
+def test_episodes_that_grow_long_again_do_not_hold_up_the_next_generation():
+    resets, lengths = itertools.count(), []
+
+    def is_long_again(latest):
+        lengths.append(latest.episode_length)
+        return min(lengths) == 1 < lengths[-1]
+
+    options = {"method": "sac", "max_steps": 100, "steps": 90_000, "callback": is_long_again}
+    result = train(lambda: Fickle(resets), **options, **QUICK)
+    assert result.stop_reason == "stopped by the callback"
+    assert result.learning_steps < 1500
+
+
 def test_auto_finds_the_best_path_along_the_cliff():
     result = train("CliffWalking-v1", target=-13, max_steps=500, steps=20_000, seed=0)
     assert (result.method, result.value) == ("q", -13)

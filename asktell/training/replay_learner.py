@@ -24,6 +24,7 @@ from .start import Start
 
 _STEPS_A_GENERATION = 200
 _SHARE_OF_RUN = 0.03  # if that is more: a checkpoint writes the whole memory each generation
+_ENOUGH, _MOST_OVERRUN = 0.5, 3  # of those steps
 _MOST_EPISODES = 1000
 _SPARSE_REWARDS = 2  # distinct ones, at most
 _HORIZON_SHARE = 0.25  # of the time limit: how far the discount looks ahead
@@ -43,6 +44,7 @@ class ReplayLearner(Learner):
     optimizer: OffPolicyLearner
     step_cost = 10.0
     gamma_if_ending: float | None = None  # the discount once an episode has terminated
+    _longest_episode = 1
     _rewards_studied = np.zeros(0)  # a few distinct ones
 
     @property
@@ -57,18 +59,27 @@ class ReplayLearner(Learner):
     def advance(self, budget: StepBudget) -> bool:
         runner, before = budget.runner, budget.runner.steps
         wanted = max(_STEPS_A_GENERATION, _SHARE_OF_RUN * self.steps)
-        count = min(math.ceil(wanted / (self.episode_steps or wanted)), _MOST_EPISODES)
-        seeds = draw_seeds(budget.rng, runner.whole_waves(count))
         self.optimizer.scheduled_steps = before  # checks count, as they do toward the limit
-        xs = self.estimate[None]
-        job = EpisodeJob(self.policy, self.interface, xs, seeds, True, self.horizon, coach=self)
-        episodes = budget.play(job)
-        if len(episodes) < len(seeds):
-            return False
+        episodes: list[Trajectory] = []
+        while (played := runner.steps - before) < _ENOUGH * wanted:
+            count = self._episodes_for(wanted - played, _MOST_OVERRUN * wanted - played)
+            seeds, xs = draw_seeds(budget.rng, runner.whole_waves(count)), self.estimate[None]
+            job = EpisodeJob(self.policy, self.interface, xs, seeds, True, self.horizon, coach=self)
+            if len(more := budget.play(job)) < len(seeds):
+                return False
+            episodes += more
+            self._longest_episode = max(self._longest_episode, *map(len, more))
         returns = self._note_generation(job, episodes, runner.steps - before)
         self.levels = np.append(self.levels, mean_of_finite(returns))
         self._refuse_endless_failure()
         return True
+
+    def _episodes_for(self, usual_steps: float, most_steps: float) -> int:
+        """Episodes may grow long all at once, and no check could come until they have ended."""
+        if not self.episode_steps:
+            return 1
+        usual = usual_steps / self.episode_steps
+        return math.ceil(min(usual, most_steps / self._longest_episode, _MOST_EPISODES))
 
     def parameters(self, episodes: int) -> np.ndarray:
         self._batch = self.optimizer.ask(episodes)
