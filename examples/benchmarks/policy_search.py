@@ -1,4 +1,4 @@
-"""`train` with its defaults, beside the best of Stable-Baselines3's PPO, TRPO and ARS.
+"""`train` with its defaults, beside the best of Stable-Baselines3's PPO, TRPO and ARS, and its SAC.
 
     OMP_NUM_THREADS=1 python examples/benchmarks/policy_search.py [ENV[=TARGET] ...] [--seeds N]
         [--no-peers]
@@ -17,20 +17,22 @@ import sb3_peers
 from asktell.adapters.gymnasium import evaluate, train
 
 ENVIRONMENTS = [
-    *("CartPole-v1", "Acrobot-v1", "Pendulum-v1"),
+    *("CartPole-v1", "Acrobot-v1", "Pendulum-v1", "HalfCheetah-v5"),
     *("LunarLander-v3", "Swimmer-v5", "Hopper-v5"),
 ]
+PEER_GROUPS = ("ppo", "trpo", "ars"), ("sac",)
 NOT_RUN = math.nan, "not run"
 
 
-def best_peer(name):
+def best_peer(name, among):
     """Its seconds and its description."""
     peers = []
-    for peer in sb3_peers.ALGORITHMS:
+    for peer in among:
         runs = [r for r in sb3_peers.cached_runs() if (r["env"], r["peer"]) == (name, peer)]
         if runs:
             middle = sorted(runs, key=lambda run: run["steps"])[(len(runs) - 1) // 2]
-            seconds = middle["steps"] / sb3_peers.step_rate(name, peer)
+            busy_steps = middle["steps"] - sb3_peers.idle_steps(name, peer)
+            seconds = busy_steps / sb3_peers.step_rate(name, peer)
             bound = "" if middle["reached"] else ">"
             steps = f"{bound}{middle['steps']:,} steps"
             peers.append((seconds, f"{peer.upper()} {steps}, {bound}{seconds:.3g} s ({len(runs)})"))
@@ -47,7 +49,6 @@ def measure(name, target, seeds, limit, with_peers):
         steps.append(result.learning_steps if result.confirmed else math.inf)
         checking.append(result.checking_steps)
         fresh.append(evaluate(result.agent, episodes=10, seed=seed).mean)
-    peer_seconds, peer = best_peer(name) if with_peers else NOT_RUN
     ours = statistics.median(seconds)
     cells = [
         f"{name}, {result.target}",
@@ -56,9 +57,10 @@ def measure(name, target, seeds, limit, with_peers):
         f"{statistics.median(steps):,.0f}",
         f"{statistics.median(checking):,.0f}",
         f"{ours:.3g}",
-        peer,
-        f"{peer_seconds / ours:.1f}",
     ]
+    for group in PEER_GROUPS:
+        peer_seconds, peer = best_peer(name, group) if with_peers else NOT_RUN
+        cells += [peer, f"{peer_seconds / ours:.1f}"]
     print("| " + " | ".join(cells).replace("nan", "-") + " |", flush=True)
 
 
@@ -71,7 +73,9 @@ if __name__ == "__main__":
     args = parser.parse_args()
     print(
         "| Environment, return | Confirmed | Return afterwards | Learning steps | Checking steps "
-        "| CPU s | Best peer (seeds) | Times less CPU |\n" + "|---" * 8 + "|"
+        "| CPU s | Best peer (seeds) | Times less CPU | SAC (seeds) | Times less CPU |\n"
+        + "|---" * 10
+        + "|"
     )
     for env in args.envs:
         name, _, target = env.partition("=")

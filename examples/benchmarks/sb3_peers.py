@@ -1,4 +1,4 @@
-"""Stable-Baselines3's PPO, TRPO and ARS with the settings of RL Baselines3 Zoo.
+"""Stable-Baselines3's PPO, TRPO, ARS and SAC with the settings of RL Baselines3 Zoo.
 
     python examples/benchmarks/sb3_peers.py ENV PEER SEEDS CAP
 
@@ -16,7 +16,7 @@ import gymnasium
 import numpy as np
 import torch
 from sb3_contrib import ARS, TRPO
-from stable_baselines3 import PPO
+from stable_baselines3 import PPO, SAC
 from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.env_util import make_vec_env
 from stable_baselines3.common.utils import LinearSchedule
@@ -27,11 +27,12 @@ TARGETS = {
     "CartPole-v1": 475,
     "Acrobot-v1": -100,
     "Pendulum-v1": -200,
+    "HalfCheetah-v5": 3000,
     "LunarLander-v3": 200,
     "Swimmer-v5": 325,
     "Hopper-v5": 2500,
 }
-ALGORITHMS = {"ppo": PPO, "trpo": TRPO, "ars": ARS}
+ALGORITHMS = {"ppo": PPO, "trpo": TRPO, "ars": ARS, "sac": SAC}
 
 # fmt: off
 _SDE = {"use_sde": True, "sde_sample_freq": 4}
@@ -79,6 +80,8 @@ ZOO = {
     ("Hopper-v5", "ars"): {
         "normalize": True, "policy": "LinearPolicy", "learning_rate": 0.01, "delta_std": 0.025,
         "n_delta": 8, "n_top": 4, "alive_bonus_offset": -1},
+    ("Pendulum-v1", "sac"): {"learning_rate": 1e-3},
+    ("HalfCheetah-v5", "sac"): {"learning_starts": 10_000},
 }
 # fmt: on
 
@@ -95,12 +98,19 @@ def build(name, peer, seed):
     return ALGORITHMS[peer](policy, env, seed=seed, device="cpu", **options), horizon
 
 
+def idle_steps(name, peer):
+    """Those that SAC plays before it learns, and that cost next to nothing."""
+    return ZOO[name, peer].get("learning_starts", 100) if peer == "sac" else 0
+
+
 def step_rate(name, peer, steps=2048):
     """Steps a second of CPU, learning included, over whole updates."""
     model, _ = build(name, peer, seed=0)
+    if idle := idle_steps(name, peer):
+        model.learn(idle)
     start = time.process_time()
-    model.learn(steps)
-    return model.num_timesteps / (time.process_time() - start)
+    model.learn(steps, reset_num_timesteps=not idle)
+    return (model.num_timesteps - idle) / (time.process_time() - start)
 
 
 class StopAtTarget(BaseCallback):
