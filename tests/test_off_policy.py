@@ -182,6 +182,20 @@ def test_a_rare_outcome_counts_in_full(method, sign):
     assert np.mean(np.equal(chosen, sign > 0)) > 0.8
 
 
+@pytest.mark.parametrize("sign", [1, -1], ids=["prize", "disaster"])
+def test_a_rare_outcome_of_a_continuous_action_counts_in_full(sign):
+    """The same, with a negative action in place of 0. Such a spike has errors weighed."""
+    rng = np.random.default_rng(0)
+    actions = rng.uniform(-1, 1, 8000)
+    rewards = sign * np.where(actions > 0, 100.0 * (rng.random(8000) < 0.03), 1.0)
+    opt = SAC(network_policy(2, Gaussian(1)), gamma=0.0, critic_hidden=32, seed=0)
+    opt.remember(Trajectory(rng.uniform(-1, 1, (8000, 2)), actions, rewards))
+    opt.replay(1000)
+    assert opt.internals()[1].values.error_sizes
+    chosen = [opt.policy.act(opt.x, seen) for seen in rng.uniform(-1, 1, (50, 2))]
+    assert np.mean(sign * np.array(chosen) > 0) > 0.8
+
+
 def in_double_precision(cls, distribution, masks=None, **options):
     """An algorithm with random actor and critics, and some steps."""
     rng = np.random.default_rng(1)
@@ -205,12 +219,13 @@ def test_a_continuous_actors_gradient(cls, critics, pessimism):
 
     def objective(x):
         actions = algorithm.policy.model.forward(x[:-2], steps.inputs)[0] + np.exp(x[-2:]) * noise
-        outputs, _ = algorithm.values.outputs(np.hstack([steps.inputs, actions]))
+        outputs, _ = algorithm.values.outputs(algorithm.pairs(steps.inputs, actions))
         q = outputs[..., 0] + algorithm.values.offset
         entropy = 12 * algorithm.temperature * x[-2:].sum() if is_soft else 0
         return ((1 - pessimism) * q.mean(0) + pessimism * q.min(0)).sum() + entropy
 
     close(algorithm.ascent(steps), differences(objective, algorithm.actor))
+    assert algorithm.values.error_sizes is None  # its rewards are even
 
 
 def test_a_discrete_actors_gradient():

@@ -48,6 +48,22 @@ def test_one_long_episode_is_enough_to_learn_from(method):
     assert result.history[0].value_loss > 0
 
 
+def test_exploring_pushes_persist_and_keep_the_policys_deviation():
+    pushes = []
+
+    class Watched(Homing):
+        def step(self, action):
+            pushes.append(action[0] / 3)
+            return super().step(action)
+
+    stop = {"callback": lambda _: True, "steps": 100_000, "max_steps": 4000}
+    result = train(Watched, method="sac", warm_up=10**6, seed=0, **stop)
+    explored, agent = np.array(pushes[:4000]), result.agent
+    own = np.exp(agent.x[-1]) * np.random.default_rng(0).standard_normal(100_000)
+    assert explored.std() == pytest.approx(own.clip(-1, 1).std(), rel=0.1)
+    assert np.corrcoef(explored[1:], explored[:-1])[0, 1] > 0.4
+
+
 def test_your_own_loop_learns_while_the_tasks_statistics_change():
     task = GymTask(Homing, hidden=16, max_steps=20)
     opt = asktell.SAC(task.policy, gamma=0.9, batch_size=32, critic_hidden=16, seed=0)

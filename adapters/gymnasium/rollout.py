@@ -119,7 +119,8 @@ class _Actors:
         return self._distribution.mode(outputs)
 
     def _draw(self, number: int) -> np.ndarray:
-        return self._distribution.noise(self._spreads[number], self._rngs[number], _NOISE_STEPS)
+        noise = self._distribution.noise(self._spreads[number], self._rngs[number], _NOISE_STEPS)
+        return self._job.coach.explore(noise) if self._job.coach else noise
 
     def keep(self, positions: list[int]) -> None:
         self.running = [self.running[at] for at in positions]

@@ -22,6 +22,9 @@ class Coach(Protocol):
     def parameters(self, episodes: int) -> np.ndarray:
         """For the next `PART_STEPS` of so many episodes."""
 
+    def explore(self, noise: np.ndarray) -> np.ndarray:
+        """What to add to the policy's outputs, from its own independent draws, a row a step."""
+
     def take(self, parts: list[Trajectory]) -> None:
         """Those steps, for each of the episodes."""
 

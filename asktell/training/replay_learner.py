@@ -85,6 +85,9 @@ class ReplayLearner(Learner):
         self._batch = self.optimizer.ask(episodes)
         return self._batch[0]
 
+    def explore(self, noise: np.ndarray) -> np.ndarray:
+        return _pink(noise) if self.interface.actions.choices is None else noise
+
     def take(self, parts: list[Trajectory]) -> None:
         assert self._batch is not None
         self.optimizer.tell(self._batch, self._absorb(parts))
@@ -139,6 +142,17 @@ def start_replay_learner(
     if "gamma" not in options and not interface.observations.states:
         learner.gamma_if_ending = (1 + learner.optimizer.gamma) / 2  # twice as far
     return learner
+
+
+def _pink(noise: np.ndarray) -> np.ndarray:
+    """With the same deviations, and a power that falls as the frequency (Eberhard et al. 2023).
+
+    Independent pushes on a heavy body cancel before they have moved it.
+    """
+    steps = len(noise)
+    power = 1 / np.maximum(abs(np.fft.fftfreq(steps, 1 / steps)), 1)
+    gains = np.sqrt(power / power.mean())
+    return np.fft.ifft(np.fft.fft(noise, axis=0) * gains[:, None], axis=0).real
 
 
 def _new_policy(interface: Interface, hidden: Sequence[int], seed: int) -> Policy:

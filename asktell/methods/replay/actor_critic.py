@@ -12,10 +12,12 @@ from asktell.policies.network import NormalizedNetwork
 from asktell.steps import Adam
 
 from .action_values import ActionValues
+from .error_sizes import ErrorSizes
 from .memory import Transitions
 from .minibatches import UPDATES_A_ROUND, MinibatchAlgorithm
 
 _NETWORK_RATE = 0.01  # the `rate` of the models that `learning_rate` is meant for
+_ACTION_GAIN = 2.5  # in the critics' inputs, where a few actions compete with many observations
 
 
 def read_critic_options(
@@ -78,6 +80,11 @@ class ActorCritic(MinibatchAlgorithm):
         starts = [self.network.start(seed, gain=0.0) for seed in seeds]
         self.values = ActionValues(self.network, np.stack(starts))
 
+    def _weigh_errors(self, steps: Transitions) -> None:
+        """From now on."""
+        width = self.features(steps.inputs[:1]).size
+        self.values.error_sizes = ErrorSizes(width, int(self.rng.integers(2**63)))
+
     def features(self, inputs: np.ndarray) -> np.ndarray:
         """What the critics see of observations."""
         if self._indices:
@@ -111,12 +118,21 @@ class ActorCritic(MinibatchAlgorithm):
 class ContinuousActorCritic(ActorCritic):
     """Actions act as if clipped to `action_bound`, so the critics see them clipped."""
 
+    _averaged_rounds = 100  # a gait that one iterate loses, its neighbours keep
+
+    def _make_round(self, steps: Transitions) -> float:
+        loss = super()._make_round(steps)
+        # Only then: with even rewards, the largest errors are the lessons on how not to fall.
+        if self._rewards_have_spikes and self.values.error_sizes is None:
+            self._weigh_errors(steps)
+        return loss
+
     def _questions(self, steps: Transitions) -> tuple[np.ndarray, np.ndarray]:
         return self.pairs(steps.inputs, steps.actions), np.ones((len(steps.inputs), 1), np.float32)
 
     def pairs(self, inputs: np.ndarray, actions: np.ndarray) -> np.ndarray:
         """The critics' inputs."""
-        clipped = actions.clip(-self.action_bound, self.action_bound)
+        clipped = _ACTION_GAIN * actions.clip(-self.action_bound, self.action_bound)
         return np.concatenate([self.features(inputs), clipped], axis=1, dtype=self.actor.dtype)
 
     def _lagging_value(self, x: np.ndarray, inputs: np.ndarray, noise: np.ndarray) -> np.ndarray:
@@ -133,7 +149,7 @@ class ContinuousActorCritic(ActorCritic):
         means, actor_tape = model.forward(self.actor[: model.size], inputs)
         actions = means + noise
         outputs, tape = self.values.outputs(self.pairs(inputs, actions))
-        weights = self._blend_weights(outputs + self.values.offset[..., None])
+        weights = _ACTION_GAIN * self._blend_weights(outputs + self.values.offset[..., None])
         slopes = self.network.input_gradient(tape, weights, slice(-means.shape[1], None)).sum(0)
         # Clipping has no gradient that would bring a mean back. So a push outward fades toward
         # the bound, and beyond it is reversed (Hausknecht and Stone 2016).

@@ -26,8 +26,11 @@ class ErrorSizes(Savable):
         self._step = Adam(_RATE)
 
     def weigh(self, inputs: np.ndarray, errors: np.ndarray) -> np.ndarray:
-        """Weights with a mean of 1, from earlier errors alone. Then it learns from `errors`."""
-        sizes, ascent = self.ascent(inputs, errors)
+        """Weights with a mean of 1, from earlier errors alone. Then it learns from `errors`.
+
+        `inputs` are the critics'. Any action that follows the state in them is not looked at.
+        """
+        sizes, ascent = self.ascent(inputs[:, : self.network.widths[0]], errors)
         self.x += self._step(ascent)
         # Inverse variances, but no state counts for more than a typical one.
         weights = np.minimum(np.median(sizes) / sizes, 1) ** 2

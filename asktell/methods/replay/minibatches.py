@@ -13,8 +13,7 @@ from .off_policy import ReplayAlgorithm
 
 UPDATES_A_ROUND = 8  # they share one draw and one computation of targets, which saves time
 _CATCH_UP = 0.2  # of the lagging values, in a round
-_AVERAGED_ROUNDS = 25  # behind the estimate: an iterate circles around a good policy
-_AVERAGED_SHARE = 0.1  # of all rounds, while that is fewer
+_AVERAGED_SHARE = 0.1  # of all rounds, while that is fewer than `_averaged_rounds`
 _ROUNDS_AT_FULL_RATE = 2500  # then the rate falls by their root, for precision
 # Values that were just begun would undo a trained policy, so it is kept until they have caught up.
 _ROUNDS_TO_VALUE_A_START = 400
@@ -24,6 +23,7 @@ class MinibatchAlgorithm(ReplayAlgorithm):
     """Makes updates in rounds. A subclass supplies the five hooks below."""
 
     values: ActionValues
+    _averaged_rounds = 25  # behind the estimate: an iterate circles around a good policy
 
     def __init__(self, setup: Setup, **options: Any) -> None:
         super().__init__(setup, **options)
@@ -85,7 +85,7 @@ class MinibatchAlgorithm(ReplayAlgorithm):
         if self._rounds_to_wait:
             self._rounds_to_wait -= 1
         else:
-            self._average(1 / min(1 + _AVERAGED_SHARE * self._rounds, _AVERAGED_ROUNDS))
+            self._average(1 / min(1 + _AVERAGED_SHARE * self._rounds, self._averaged_rounds))
         return float(np.mean(errors**2))
 
     def _has_preferences(self, steps: Transitions) -> bool:

@@ -20,6 +20,7 @@ from asktell.threads import one_thread
 from .memory import LEAST_BYTES_A_STEP, ReplayMemory, Transitions, transitions
 
 _BYTES_A_SAMPLE = 20_000  # of a minibatch, with its activations
+_SPIKE = 6  # times the rewards' root mean square, as for a crash
 
 
 class OffPolicyLearner(PolicyMethod):
@@ -176,6 +177,7 @@ class OffPolicyLearner(PolicyMethod):
 class ReplayAlgorithm(PolicyAlgorithm):
     """A subclass supplies `_behaviour`, `_spend` and `move_to`, and keeps `mean` up to date."""
 
+    state_version = 2
     learns_from_surplus = True
     _steps_at_full_rate = 20_000  # each later step brings less news, and so gets fewer updates
 
@@ -201,6 +203,7 @@ class ReplayAlgorithm(PolicyAlgorithm):
         self.updates, self._updates_due = 0, 0.0
         self._scaling: tuple[np.ndarray, np.ndarray] | None = None  # of what the policy sees
         self._reward_scale, self._rewards_counted = 0.0, 0  # their root mean square
+        self._largest_reward = 0.0  # in size
 
     def summary(self) -> Summary:
         return Summary(self.mean, popsize=self.episodes, visited=self.scheduled_steps)
@@ -269,6 +272,11 @@ class ReplayAlgorithm(PolicyAlgorithm):
         self._rewards_counted += len(rewards)
         norm = math.hypot(earlier, np.hypot.reduce(rewards))  # neither overflows nor vanishes
         self._reward_scale = norm / math.sqrt(self._rewards_counted)
+        self._largest_reward = float(abs(rewards).max(initial=self._largest_reward))
+
+    @property
+    def _rewards_have_spikes(self) -> bool:
+        return self._largest_reward > _SPIKE * self._reward_scale
 
     def _rate(self) -> float:
         return self.learning_rate * self._scheduled_share()

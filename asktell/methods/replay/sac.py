@@ -16,7 +16,6 @@ from asktell.steps import RateSchedule
 
 from .action_values import one_hot, readout_of
 from .actor_critic import ActorCritic, ContinuousActorCritic, read_critic_options
-from .error_sizes import ErrorSizes
 from .memory import Transitions
 from .off_policy import OffPolicyLearner
 
@@ -175,7 +174,7 @@ class DiscreteSoftActorCritic(SoftActorCritic):
 
     def _begin(self, steps: Transitions) -> None:
         super()._begin(steps)
-        self.values.error_sizes = ErrorSizes(self.network.widths[0], int(self.rng.integers(2**63)))
+        self._weigh_errors(steps)
 
     def _questions(self, steps: Transitions) -> tuple[np.ndarray, np.ndarray]:
         return self.features(steps.inputs), readout_of(one_hot(self._choices, steps.actions))
