@@ -48,20 +48,43 @@ def test_one_long_episode_is_enough_to_learn_from(method):
     assert result.history[0].value_loss > 0
 
 
-def test_exploring_pushes_persist_and_keep_the_policys_deviation():
+@pytest.mark.parametrize("can_end", [True, False])
+def test_exploring_pushes_persist_where_episodes_end_and_keep_the_policys_deviation(can_end):
     pushes = []
 
     class Watched(Homing):
         def step(self, action):
             pushes.append(action[0] / 3)
-            return super().step(action)
+            return *super().step(action)[:2], can_end and len(pushes) == 1, False, {}
 
     stop = {"callback": lambda _: True, "steps": 100_000, "max_steps": 4000}
     result = train(Watched, method="sac", warm_up=10**6, seed=0, **stop)
-    explored, agent = np.array(pushes[:4000]), result.agent
+    explored, agent = np.array(pushes[1:4000]), result.agent
     own = np.exp(agent.x[-1]) * np.random.default_rng(0).standard_normal(100_000)
     assert explored.std() == pytest.approx(own.clip(-1, 1).std(), rel=0.1)
-    assert np.corrcoef(explored[1:], explored[:-1])[0, 1] > 0.4
+    persistence = np.corrcoef(explored[1:], explored[:-1])[0, 1]
+    assert persistence > 0.4 if can_end else abs(persistence) < 0.05
+
+
+@pytest.mark.parametrize(
+    ("given", "later"),
+    [({}, (0.995, 5)), ({"gamma": 0.9}, (0.9, 5)), ({"n_steps": 2}, (0.995, 2))],
+)
+def test_a_termination_lengthens_the_foresight_that_was_not_given(given, later, monkeypatch):
+    steps, seen, tell = itertools.count(), [], OffPolicyLearner.tell
+
+    class Falling(Homing):
+        def step(self, action):
+            return *super().step(action)[:2], next(steps) == 120, False, {}
+
+    def note_and_tell(opt, *told):
+        seen.append((opt.gamma, opt.n_steps))
+        return tell(opt, *told)
+
+    monkeypatch.setattr(OffPolicyLearner, "tell", note_and_tell, raising=False)
+    train(Falling, method="sac", max_steps=400, steps=3000, callback=lambda _: True, **given)
+    assert seen[0] == (given.get("gamma", 0.99), given.get("n_steps", 3))
+    assert seen[-1] == later
 
 
 def test_your_own_loop_learns_while_the_tasks_statistics_change():

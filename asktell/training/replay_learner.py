@@ -30,7 +30,9 @@ _SPARSE_REWARDS = 2  # distinct ones, at most
 _HORIZON_SHARE = 0.25  # of the time limit: how far the discount looks ahead
 _SHORTEST_HORIZON, _LONGEST_HORIZON = 20, 100
 _TABLE_HORIZON = 250  # its values cost no more for looking far
-_HORIZON_A_REWARD, _HORIZON_A_REWARD_IF_DISCRETE = 35, 20  # for each that a target sums
+_HORIZON_A_REWARD, _HORIZON_A_REWARD_IF_DISCRETE = 40, 20  # for each that a target sums
+_MOST_REWARDS_A_TARGET = 5
+_FURTHER_IF_ENDING = 2  # a rush pays until the fall that it causes
 
 
 class ReplayLearner(Learner):
@@ -39,11 +41,13 @@ class ReplayLearner(Learner):
     So nothing of an environment's state need be kept between generations, or saved.
     """
 
+    state_version = 3
     _transient = ("_batch",)
     _batch: Batch | None = None
     optimizer: OffPolicyLearner
     step_cost = 10.0
-    gamma_if_ending: float | None = None  # the discount once an episode has terminated
+    options_if_ending: Mapping[str, float] = {}  # the optimizer's, once an episode has terminated
+    _has_seen_termination = False
     _longest_episode = 1
     _rewards_studied = np.zeros(0)  # a few distinct ones
 
@@ -86,7 +90,9 @@ class ReplayLearner(Learner):
         return self._batch[0]
 
     def explore(self, noise: np.ndarray) -> np.ndarray:
-        return _pink(noise) if self.interface.actions.choices is None else noise
+        """Lasting pushes also lead into dead ends, which waste an episode that nothing ends."""
+        is_continuous = self.interface.actions.choices is None
+        return _pink(noise) if is_continuous and self._has_seen_termination else noise
 
     def take(self, parts: list[Trajectory]) -> None:
         assert self._batch is not None
@@ -106,19 +112,20 @@ class ReplayLearner(Learner):
             self._rewards_studied = np.unique(rewards)[: _SPARSE_REWARDS + 1]
 
     def _absorb(self, episodes: list[Trajectory]) -> list[Trajectory]:
-        """Where episodes can end, look further ahead: a rush pays until the fall that it causes."""
-        if self.gamma_if_ending and any(episode.terminated for episode in episodes):
-            self.optimizer.gamma = self.gamma_if_ending
+        if any(episode.terminated for episode in episodes):
+            self._has_seen_termination = True
+            for name, value in self.options_if_ending.items():
+                setattr(self.optimizer, name, value)
         return self.interface.absorb(episodes)
 
     def to_record(self) -> Record:
-        return super().to_record() | {"gamma_if_ending": self.gamma_if_ending}
+        return super().to_record() | {"options_if_ending": self.options_if_ending}
 
     @classmethod
     def from_record(cls, record: Record) -> "ReplayLearner":
         self = super().from_record(record)
         assert isinstance(self, ReplayLearner)
-        self.gamma_if_ending = record["gamma_if_ending"]
+        self.options_if_ending = record["options_if_ending"]
         return self
 
 
@@ -136,11 +143,11 @@ def start_replay_learner(
         policy = start.policy(learn_std=True)
     else:
         policy = _new_policy(interface, cls.default_hidden if hidden is None else hidden, seed)
-    defaults = _foresight(interface) | ({"x0": policy.x0} if start and start.is_trained else {})
-    optimizer = create(cls, policy, seed=seed, **{**defaults, **options})
+    x0 = {"x0": policy.x0} if start and start.is_trained else {}
+    optimizer = create(cls, policy, seed=seed, **{**_foresight(interface), **x0, **options})
     learner = ReplayLearner(method, interface, policy, optimizer)
-    if "gamma" not in options and not interface.observations.states:
-        learner.gamma_if_ending = (1 + learner.optimizer.gamma) / 2  # twice as far
+    further = _foresight(interface, _FURTHER_IF_ENDING)
+    learner.options_if_ending = {name: further[name] for name in further if name not in options}
     return learner
 
 
@@ -163,11 +170,13 @@ def _new_policy(interface: Interface, hidden: Sequence[int], seed: int) -> Polic
     return Policy(NormalizedNetwork(widths), actions, seed)
 
 
-def _foresight(interface: Interface) -> dict[str, object]:
+def _foresight(interface: Interface, reach: float = 1) -> dict[str, float]:
     """Short episodes need less of it, and values that look less far are learned sooner."""
     if interface.observations.states:
         return {"gamma": 1 - 1 / _TABLE_HORIZON}
     horizon = min(max(_HORIZON_SHARE * interface.max_steps, _SHORTEST_HORIZON), _LONGEST_HORIZON)
+    horizon *= reach
     is_discrete = interface.actions.choices is not None
     each = _HORIZON_A_REWARD_IF_DISCRETE if is_discrete else _HORIZON_A_REWARD
-    return {"gamma": 1 - 1 / horizon, "n_steps": math.ceil(horizon / each)}
+    n_steps = min(math.ceil(horizon / each), _MOST_REWARDS_A_TARGET)
+    return {"gamma": 1 - 1 / horizon, "n_steps": n_steps}

@@ -118,7 +118,8 @@ class ActorCritic(MinibatchAlgorithm):
 class ContinuousActorCritic(ActorCritic):
     """Actions act as if clipped to `action_bound`, so the critics see them clipped."""
 
-    _averaged_rounds = 100  # a gait that one iterate loses, its neighbours keep
+    _averaged_rounds = 100  # single iterates stumble where their average does not
+    _value_rate_gain = 1.7  # the actor climbs the critics' errors unless they keep ahead of it
 
     def _make_round(self, steps: Transitions) -> float:
         loss = super()._make_round(steps)

@@ -24,6 +24,7 @@ class MinibatchAlgorithm(ReplayAlgorithm):
 
     values: ActionValues
     _averaged_rounds = 25  # behind the estimate: an iterate circles around a good policy
+    _value_rate_gain = 1.0
 
     def __init__(self, setup: Setup, **options: Any) -> None:
         super().__init__(setup, **options)
@@ -75,9 +76,10 @@ class MinibatchAlgorithm(ReplayAlgorithm):
         targets = steps.returns / self._reward_scale + steps.discounts * self._next_values(steps)
         targets = targets.astype(np.float32)
         inputs, readout = self._questions(steps)
+        rate = self._value_rate_gain * self._rate()
         for update in range(UPDATES_A_ROUND):
             rows = slice(update * self.batch_size, (update + 1) * self.batch_size)
-            errors = self.values.fit(inputs[rows], readout[rows], targets[rows], self._rate())
+            errors = self.values.fit(inputs[rows], readout[rows], targets[rows], rate)
             if not self._rounds_to_wait:
                 self._improve(steps.rows(rows), update)
         self.values.catch_up(_CATCH_UP)

@@ -34,8 +34,9 @@ class OffPolicyLearner(PolicyMethod):
             values are learned. By default it starts from `policy.x0`.
         episodes: The trajectories of a generation.
         n_steps: The rewards that a target sums before it turns to a learned value.
-        learning_rate: Adam's, for all networks; an actor that is a table or linear takes ten times
-            as much. It falls by the root of the updates, to a half after 60,000.
+        learning_rate: Adam's. An actor that is a table or linear takes ten times as much, and
+            critics of continuous actions 1.7 times. It falls by the root of the updates, to a
+            half after 60,000.
         schedule: A `RateSchedule` that scales the learning rate.
         batch_size: The steps that an update replays.
         updates_per_step: For each step that is told or added. By default 1 at first, and then
@@ -153,6 +154,15 @@ class OffPolicyLearner(PolicyMethod):
     @gamma.setter
     def gamma(self, gamma: float) -> None:
         self._algorithm.gamma = check_number("gamma", gamma, 0, 1)
+
+    @property
+    def n_steps(self) -> int:
+        """The rewards that a target sums. It can be set, like `gamma`."""
+        return self._algorithm.n_steps
+
+    @n_steps.setter
+    def n_steps(self, n_steps: int) -> None:
+        self._algorithm.n_steps = check_count("n_steps", n_steps)
 
     @property
     def learning_rate(self) -> float:

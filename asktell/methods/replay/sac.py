@@ -22,7 +22,7 @@ from .off_policy import OffPolicyLearner
 _FIRST_TEMPERATURE = 0.1  # of the rewards' root mean square
 _TEMPERATURE_RATE = 0.003  # its largest relative change at a move of the actor
 _COLDEST, _HOTTEST = 1e-5, 100.0  # where a target that cannot be met leaves it
-_ENTROPY_A_NUMBER = -1.0  # of a continuous action, as in the paper
+_ENTROPY_A_NUMBER = -0.6  # of a continuous action; with the paper's -1, more runs settle early
 # Of the most that the allowed discrete actions can have: exploring pays first, and then precision.
 _FIRST_ENTROPY_SHARE, _LAST_ENTROPY_SHARE = 0.35, 0.1
 _ROUNDS_TO_HALFWAY = 3000
@@ -35,7 +35,7 @@ class SAC(OffPolicyLearner):
     Continuous actions are the policy's own Gaussian ones, which are clipped and not squashed.
 
     Args:
-        target_entropy: The entropy that the temperature steers toward. By default -1 for each
+        target_entropy: The entropy that the temperature steers toward. By default -0.6 for each
             number of a continuous action. For discrete actions it falls from 0.35 to 0.1 of the
             most that they can have, and is halfway after 24,000 updates.
         temperature: The reward for a unit of entropy. If given, it is not steered.
