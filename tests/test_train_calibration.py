@@ -3,6 +3,7 @@
 The source here is a lottery with a known mean, and is no Gymnasium environment.
 """
 
+import itertools
 import subprocess
 import sys
 
@@ -95,6 +96,16 @@ def test_a_sure_return_confirms_any_target_up_to_itself(target):
     assert (result.confirmed, result.value, result.standard_error) == (True, 1, 0)
     assert result.learning_steps == 20
     assert result.learning_steps + result.checking_steps == result.steps == source.steps < 1300
+
+
+def test_a_long_test_does_not_wait_for_training_where_returns_hardly_differ():
+    draws = itertools.count()
+
+    def draw(rng, n):
+        return np.array([0.0 if next(draws) == 0 else rng.uniform(1, 1.00001) for _ in range(n)])
+
+    result = run(Lottery(draw), 0, 0.999)
+    assert (result.confirmed, result.learning_steps) == (True, 20)
 
 
 def test_an_interrupt_before_any_check_keeps_an_agent_and_claims_no_value():

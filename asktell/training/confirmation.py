@@ -30,6 +30,7 @@ _MEMORY_STEPS, _MEMORY_SHARE = 50_000, 0.5  # the lesser: how long a bad episode
 _AFFORDABLE_EPISODES, _AFFORDABLE_SHARE = 150, 0.5  # of the time spent on learning
 _MOST_CHEAP_FACTOR = 3  # for a learner whose steps are dear
 _PERSISTENCE = 2  # a test that has begun may cost this many times more
+_RANGE_AT_A_CEILING = 0.02  # of the margin: returns that differ less are as good as they get
 
 
 def risk_of_test(number: int) -> float:
@@ -137,8 +138,8 @@ class TargetTest:
         steps = self._episodes_missing() * score.episode_steps
         if not steps <= budget.steps_left:
             return False
-        if min(score.returns) == max(score.returns):  # at a ceiling, training widens no margin
-            return True
+        if np.ptp(score.returns) <= _RANGE_AT_A_CEILING * (score.mean - self._target):
+            return True  # training would widen no margin
         allowance = max(
             self._cheap_steps * min(self._step_cost, _MOST_CHEAP_FACTOR),
             _AFFORDABLE_EPISODES * score.episode_steps,
