@@ -2,7 +2,6 @@
 
 import copy
 import math
-import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from time import perf_counter
 from typing import Any, NamedTuple
@@ -32,11 +31,11 @@ class Evaluated(NamedTuple):
     seconds: float
 
     @classmethod
-    def failed(cls, reason: str) -> "Evaluated":
+    def failed(cls, reason: str) -> Evaluated:
         return cls([math.nan], [], {0: reason}, math.nan)
 
     @classmethod
-    def join(cls, parts: Sequence["Evaluated"]) -> "Evaluated":
+    def join(cls, parts: Sequence[Evaluated]) -> Evaluated:
         if len(parts) == 1:
             return parts[0]
         values: list[float] = []
@@ -49,7 +48,7 @@ class Evaluated(NamedTuple):
             rows += part.constraints or [None] * len(part.values)
         return cls(values, rows, failures, sum(part.seconds for part in parts))
 
-    def reordered(self, positions: Sequence[int]) -> "Evaluated":
+    def reordered(self, positions: Sequence[int]) -> Evaluated:
         values = [self.values[position] for position in positions]
         rows = [self.constraints[position] for position in positions] if self.constraints else []
         known = self.failures
@@ -237,10 +236,7 @@ class FunctionSource:
                 f"while evaluating the candidate {candidate!r}; "
                 'on_error="fail" would count this as one failed evaluation and go on'
             )
-        if sys.version_info >= (3, 11):
-            error.add_note(note)
-        else:
-            error.args = (*error.args, note)
+        error.add_note(note)
         vars(error).setdefault("candidate", candidate)
         raise error
 

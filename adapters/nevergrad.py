@@ -26,6 +26,8 @@ from .nevergrad_space import ParameterAsSpace  # noqa: E402
 # Cobyla, NGOpt and others wait in a thread of their own, which would keep the process from exiting.
 # nevergrad has no public way to reach or end that thread.
 ng.optimization.recaster._MessagingThread.daemon = True  # noqa: SLF001
+# NGOpt's meta-model calls `float` on predictions of shape (1,), which NumPy refuses.
+ng.optimization.metamodel.float = lambda prediction: np.asarray(prediction, float).item()
 
 Maker = Callable[..., base.Optimizer]  # an entry of nevergrad's registry
 

@@ -134,7 +134,7 @@ class Sampler(optuna.samplers.BaseSampler):
 
     def _new_search(
         self, study: optuna.Study, trial: FrozenTrial, held: set[str], trials: list[FrozenTrial]
-    ) -> "_Search":
+    ) -> _Search:
         # With the trial's number, so that no other process or later search repeats these samples.
         seed = None if self._seed is None else np.random.default_rng([self._seed, trial.number])
         return _Search(trials, held, self._method, self._options_for(study) | {"seed": seed})
@@ -168,7 +168,7 @@ class _Search:
         self._settled = {trial.number for trial in trials if trial.state.is_finished()}
         complete = [trial for trial in trials if trial.state == TrialState.COMPLETE]
         self.space = LearnedSpace(complete, held)
-        self._constraint_names = sorted({name for t in complete for name in _constraints_of(t)})
+        self._constraint_names = sorted({name for t in complete for name in t.constraints})
         inside = [(point, t) for t in complete if (point := self.space.point(t)) is not None]
         # Before a constraint was first set, a trial may have met it or not have tested it.
         since = max((_first_to_set(name, complete) for name in self._constraint_names), default=0)
@@ -236,7 +236,7 @@ class _Search:
 
         False if it has a new constraint, or shows that the space is another.
         """
-        has_new_constraint = _constraints_of(trial).keys() - self._constraint_names
+        has_new_constraint = trial.constraints.keys() - self._constraint_names
         if value is not None and (has_new_constraint or not self.space.takes_in(trial)):
             return False
         self._settled.add(trial.number)
@@ -263,24 +263,20 @@ class _Search:
 
     def _constraints(self, trial: FrozenTrial) -> list[float] | None:
         """As in Optuna, a constraint that a trial does not set is met."""
-        given = _constraints_of(trial)
+        given = trial.constraints
         return [given.get(name, 0.0) for name in self._constraint_names] or None
-
-
-def _constraints_of(trial: FrozenTrial) -> dict[str, float]:
-    return getattr(trial, "constraints", {})  # since Optuna 5
 
 
 def _shows_no_noise(trials: list[tuple[Point, FrozenTrial]]) -> bool:
     """Whether some point was repeated, and every repeat gave the same."""
-    outcomes = [(*trial.values, *_constraints_of(trial).items()) for _, trial in trials]
+    outcomes = [(*trial.values, *trial.constraints.items()) for _, trial in trials]
     points = [_key(point) for point, _ in trials]
     agree = len(set(zip(points, outcomes))) == len(set(points)) < len(points)
     return agree and len(set(outcomes)) > _FEW_VALUES
 
 
 def _first_to_set(constraint: str, trials: list[FrozenTrial]) -> int:
-    return next(trial.number for trial in trials if constraint in _constraints_of(trial))
+    return next(trial.number for trial in trials if constraint in trial.constraints)
 
 
 def _key(point: Point) -> frozenset[tuple[str, str]]:

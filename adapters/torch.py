@@ -5,7 +5,7 @@ module as a policy."""
 
 import contextlib
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
@@ -28,8 +28,7 @@ __all__ = ["Parameters", "TorchPolicy"]
 
 _WORTH_PIECES = 2**14  # parameters; with fewer, reading many candidates at once is quicker
 
-T = TypeVar("T")
-Candidate = torch.Tensor | ArrayLike
+type Candidate = torch.Tensor | ArrayLike
 Member = torch.nn.Module | torch.Tensor | tuple[str, torch.Tensor]
 Source = Member | Mapping[str, Any] | Iterable[Member | Mapping[str, Any]]
 
@@ -97,7 +96,7 @@ class Parameters:
                 tensor.copy_(values)
         torch.clear_autocast_cache()  # or an autocast region would go on with the old values
 
-    def evaluate(self, batch: Iterable[Candidate], loss: Callable[[], T]) -> list[T]:
+    def evaluate[T](self, batch: Iterable[Candidate], loss: Callable[[], T]) -> list[T]:
         """Call `loss` under each candidate, without autograd, and put the parameters back.
 
         Every candidate sees the same buffers, such as the statistics of batch normalization, in
@@ -296,6 +295,6 @@ def _tensors(member: object) -> list[torch.Tensor]:
     )
 
 
-def _copied(result: T) -> T:
+def _copied[T](result: T) -> T:
     """A tensor may be a view of a parameter, which the next candidate overwrites."""
     return result.clone() if isinstance(result, torch.Tensor) else result  # type: ignore[return-value]

@@ -233,11 +233,9 @@ def _guarded(parts: Sequence[torch.nn.Module], tensors: Sequence[Tensor]) -> Ite
         stack.enter_context(warnings.catch_warnings())
         warnings.filterwarnings("ignore", "There is a performance drop")  # vmap loops by itself
         # The compiler takes seconds to import, and without it nothing has been compiled.
-        if "torch._dynamo" in sys.modules and hasattr(torch.compiler, "set_stance"):
+        if "torch._dynamo" in sys.modules:
             stack.enter_context(torch.compiler.set_stance("force_eager"))
         for part in parts:
-            if isinstance(part, torch.jit.ScriptModule):
-                raise CannotBatch("TorchScript does not show how it uses its parameters")
             if isinstance(part, torch.nn.TransformerEncoder):
                 hook = part.register_forward_pre_hook(_refuse_nested_tensors, with_kwargs=True)
                 stack.enter_context(hook)

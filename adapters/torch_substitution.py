@@ -38,7 +38,7 @@ class Substitution(TorchFunctionMode):
         self, func: Function, types: Any, args: Any = (), kwargs: Any = None
     ) -> Any:
         kwargs, result = kwargs or {}, NotImplemented
-        if func is functional.multi_head_attention_forward and _CAN_LOOK_INSIDE:
+        if func is functional.multi_head_attention_forward:
             with self:
                 return torch.overrides.redispatch_function(func, types, args, kwargs)
         if rule := _RULES.get(func):
@@ -226,8 +226,6 @@ def _normalize(
     return NotImplemented
 
 
-# Earlier releases cannot enter a function that they have intercepted, such as attention's.
-_CAN_LOOK_INSIDE = hasattr(torch.overrides, "redispatch_function")
 _PROPERTIES = "shape", "dtype", "device", "ndim", "layout", "requires_grad", "is_cuda", "is_nested"
 _DESCRIPTIONS = Tensor.size, Tensor.dim, Tensor.numel, Tensor.is_floating_point, Tensor.__len__
 _RULES: dict[Function, Function] = {

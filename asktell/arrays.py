@@ -7,6 +7,7 @@ from types import ModuleType
 from typing import Any
 
 import numpy as np
+lazy from array_api_compat import array_namespace
 
 Array = Any  # a NumPy array or a PyTorch tensor
 HUGE = 1e150  # the product of two smaller numbers stays finite
@@ -24,8 +25,6 @@ def namespace(array: Array) -> ModuleType:
     """The array API functions for `array`. NumPy has them itself, without a wrapper's cost."""
     if isinstance(array, np.ndarray):
         return np
-    from array_api_compat import array_namespace
-
     return array_namespace(array)
 
 

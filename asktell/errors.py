@@ -8,6 +8,8 @@ from collections.abc import Iterable
 from types import ModuleType
 from typing import Any, TypeGuard
 
+lazy import psutil
+
 _ALWAYS_FITS = 2**28  # bytes
 
 
@@ -88,8 +90,6 @@ def check_memory(what: str, needed_bytes: float) -> None:
     """Refuse at once what would end in `MemoryError`, or make the machine swap."""
     if needed_bytes < _ALWAYS_FITS:
         return
-    import psutil
-
     limit = psutil.virtual_memory().total
     if needed_bytes > limit:
         raise ValueError(

@@ -17,7 +17,7 @@ def read_literal(text: str) -> object:
         return _WORDS[text.lower()]
     try:
         return ast.literal_eval(text)
-    except (ValueError, SyntaxError, TypeError):
+    except ValueError, SyntaxError, TypeError:
         return text
 
 
@@ -51,7 +51,7 @@ class Limit(NamedTuple):
         return "<" in text or ">" in text
 
     @classmethod
-    def read(cls, text: str) -> "Limit":
+    def read(cls, text: str) -> Limit:
         if not (match := _LIMIT.fullmatch(text.strip())):
             raise ValueError(f"expected a label and one limit, as in stress<=250; got {text!r}")
         label, comparison, bound = match.groups()

@@ -5,10 +5,8 @@ import io
 import itertools
 from collections.abc import Iterable, Sequence
 from html import escape
-from typing import TYPE_CHECKING
 
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
+lazy from matplotlib.figure import Figure
 
 PAGE_START = '<!doctype html><html lang="en"><meta charset="utf-8">'
 
@@ -52,7 +50,7 @@ def table(cells: Sequence[Sequence[str]], marked: Iterable[bool] = ()) -> str:
     return f'<div class="wide"><table><tr>{header}</tr>{rows}</table></div>'
 
 
-def image(figure: "Figure", description: str) -> str:
+def image(figure: Figure, description: str) -> str:
     file = io.BytesIO()
     figure.savefig(file, format="svg", dpi=_DOTS_AN_INCH)
     data = base64.b64encode(file.getvalue()).decode()

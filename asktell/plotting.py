@@ -4,9 +4,11 @@ import itertools
 import math
 import os
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
+lazy from matplotlib.axes import Axes
+lazy from matplotlib.figure import Figure, FigureBase
 
 from asktell.core.display import errors_of, front_sample, signs_of, with_error
 from asktell.core.front import measures
@@ -15,10 +17,6 @@ from asktell.core.result import Result
 from asktell.core.trials import constraint_name
 from asktell.errors import require
 from asktell.studies.study import Study
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-    from matplotlib.figure import Figure, FigureBase
 
 _COLUMNS = 4
 _WIDTH, _TOP_HEIGHT, _ROW_HEIGHT = 9.0, 3.0, 1.6  # inches
@@ -33,7 +31,7 @@ _MOST_DOTS, _MOST_LINES, _MOST_VECTOR_DOTS = 5000, 100, 300
 def plot(
     result: Result | Optimizer | Study | str | os.PathLike[str],
     path: str | os.PathLike[str] | None = None,
-) -> "Figure":
+) -> Figure:
     """Draw the value, the step size and the first 20 variables against evaluations.
 
     A fit's variables have a band of one standard error. For several objectives it draws the
@@ -88,7 +86,7 @@ def plot(
     return figure
 
 
-def _draw_variables(panels: Sequence["Axes"], result: Result) -> None:
+def _draw_variables(panels: Sequence[Axes], result: Result) -> None:
     evaluations, _, _, points = zip(*result.history)
     x, errors = result.by_column(result.x), errors_of(result)
     for axes, (name, column), series in zip(panels, _columns(result).items(), zip(*points)):
@@ -103,7 +101,7 @@ def _draw_variables(panels: Sequence["Axes"], result: Result) -> None:
             axes.set_xlim(0, evaluations[-1])
 
 
-def _draw_along_front(panels: Sequence["Axes"], result: Result) -> None:
+def _draw_along_front(panels: Sequence[Axes], result: Result) -> None:
     front = result.front[:: len(result.front) // _MOST_DOTS + 1]
     points = [(point.values[0], result.by_column(point.x)) for point in front]
     for axes, (name, column) in zip(panels, _columns(result).items()):
@@ -124,12 +122,12 @@ def _columns(result: Result) -> dict[str, str]:
     return {name: name if is_named else f"x{i}" for i, name in enumerate(result.names)}
 
 
-def _mark_inactive(axes: "Axes") -> None:
+def _mark_inactive(axes: Axes) -> None:
     axes.set(xticks=[], yticks=[])
     axes.text(0.5, 0.5, "inactive", color=GREY, ha="center", va="center", transform=axes.transAxes)
 
 
-def front_figure(result: Result) -> "Figure":
+def front_figure(result: Result) -> Figure:
     figure = new_figure(_WIDTH, _front_height(result))
     _draw_front(figure, result)
     return figure
@@ -142,7 +140,7 @@ def _front_height(result: Result) -> float:
     return _PAIR_HEIGHT * math.comb(count, 2) / _PAIRS_ACROSS
 
 
-def _draw_front(figure: "FigureBase", result: Result) -> None:
+def _draw_front(figure: FigureBase, result: Result) -> None:
     aims = [
         literal_text(f"{name} ({'max' if up else 'min'})") for name, up in result.objectives.items()
     ]
@@ -188,14 +186,14 @@ def _results_near(front: np.ndarray, result: Result) -> tuple[np.ndarray, np.nda
     return values[is_near.all(axis=1)], is_feasible[is_near.all(axis=1)]
 
 
-def _dots(axes: "Axes", points: np.ndarray, label: str, **style: Any) -> None:
+def _dots(axes: Axes, points: np.ndarray, label: str, **style: Any) -> None:
     if len(points):
         points = points[:: len(points) // _MOST_DOTS + 1]
         many = len(points) > _MOST_VECTOR_DOTS
         axes.plot(*points.T, "o", label=label, ms=3 if many else 5, rasterized=many, **style)
 
 
-def _draw_side_by_side(axes: "Axes", result: Result, aims: list[str]) -> None:
+def _draw_side_by_side(axes: Axes, result: Result, aims: list[str]) -> None:
     """Parallel coordinates: a line for each point, with each objective's best at the bottom."""
     values = np.array(
         [*(point.values for point in front_sample(result, _MOST_LINES)), result.values]
@@ -211,19 +209,19 @@ def _draw_side_by_side(axes: "Axes", result: Result, aims: list[str]) -> None:
     axes.grid(alpha=0.25)
 
 
-def _draw(axes: "Axes", title: str, evaluations: Sequence[int], series: Sequence[float]) -> None:
+def _draw(axes: Axes, title: str, evaluations: Sequence[int], series: Sequence[float]) -> None:
     axes.plot(evaluations, np.array(series, float), drawstyle="steps-post")
     axes.set_title(literal_text(title), fontsize="medium")
     axes.set_yscale("log" if spans_decades(axes) else "linear")
     axes.grid(alpha=0.25)
 
 
-def new_figure(width: float, height: float) -> "Figure":
+def new_figure(width: float, height: float) -> Figure:
     """A figure outside pyplot, so that it opens no window and is freed when dropped."""
     return require("matplotlib.figure", "plot").Figure((width, height), layout="constrained")
 
 
-def spans_decades(axes: "Axes") -> bool:
+def spans_decades(axes: Axes) -> bool:
     """Whether what is drawn on `axes` reads better on a logarithmic scale."""
     return bool(0 < LOGARITHMIC_FROM * axes.dataLim.y0 < axes.dataLim.y1)
 

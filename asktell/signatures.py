@@ -1,17 +1,13 @@
 """The parameters of a user's function."""
 
 import inspect
-import sys
+from annotationlib import Format
 from collections.abc import Callable, Mapping
 
 
 def signature_of(function: Callable[..., object]) -> inspect.Signature:
     """Annotations are not evaluated: they may name what is imported only for a type checker."""
-    if sys.version_info >= (3, 14):
-        from annotationlib import Format
-
-        return inspect.signature(function, annotation_format=Format.STRING)
-    return inspect.signature(function)
+    return inspect.signature(function, annotation_format=Format.STRING)
 
 
 def parameters_of(function: Callable[..., object]) -> Mapping[str, inspect.Parameter]:

@@ -31,7 +31,7 @@ class StepRule(Recordable):
         return dict(vars(self))
 
     @classmethod
-    def from_record(cls, record: Record) -> "StepRule":
+    def from_record(cls, record: Record) -> StepRule:
         rule = object.__new__(cls)
         vars(rule).update(record)
         return rule

@@ -3,12 +3,8 @@
 import sys
 from collections.abc import Callable
 from functools import wraps
-from typing import ParamSpec, TypeVar
 
 from threadpoolctl import LibController, ThreadpoolController
-
-Arguments = ParamSpec("Arguments")
-Returned = TypeVar("Returned")
 
 # By whether SciPy, which brings a BLAS of its own, is loaded.
 _THREADED_LIBRARIES: dict[bool, list[LibController]] = {}
@@ -22,7 +18,9 @@ def _find_threaded_libraries(has_scipy: bool) -> list[LibController]:
     return _THREADED_LIBRARIES.setdefault(has_scipy, threaded)
 
 
-def one_thread(function: Callable[Arguments, Returned]) -> Callable[Arguments, Returned]:
+def one_thread[**Arguments, Returned](
+    function: Callable[Arguments, Returned],
+) -> Callable[Arguments, Returned]:
     """Also makes rounding independent of the number of cores.
 
     A call puts back only what it lowered itself. So calls that overlap in several threads never

@@ -1,3 +1,4 @@
+import multiprocessing
 from pathlib import Path
 
 from hypothesis import HealthCheck, settings
@@ -10,6 +11,11 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
+
+# Tests start hundreds of workers, which would each import these anew.
+multiprocessing.set_forkserver_preload(
+    ["pytest", "asktell.running.workers", "asktell.running.minimize"]
+)
 
 
 def pytest_addoption(parser):

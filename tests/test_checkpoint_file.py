@@ -137,7 +137,8 @@ def test_an_edited_table_is_refused_and_untouched(path, edit):
 def test_settings_are_compared_by_their_defaults(path):
     def variable(**fields):
         items = [(name, object, default) for name, default in fields.items()]
-        return dataclasses.make_dataclass("Knob", items, bases=(Savable,))
+        here = {"__module__": __name__}
+        return dataclasses.make_dataclass("Knob", items, bases=(Savable,), namespace=here)
 
     old, new = variable(low=0), variable(low=0, step=1)
     with Checkpoint(path, {"space": {"a": old(3)}, "size": 8}, COLUMNS) as checkpoint:

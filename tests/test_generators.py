@@ -2,7 +2,7 @@
 
 import copy
 import functools
-import itertools
+import multiprocessing
 import os
 import random
 import subprocess
@@ -94,9 +94,18 @@ def test_the_workers_of_an_executor_do_not_either(values, f):
 
 
 def test_a_replaced_worker_does_not_start_the_stream_again(values):
-    calls = itertools.count(1)
+    calls = iter(range(1, BUDGET))
     drawn = values(lambda x: os._exit(1) if next(calls) % 3 == 0 else RNG.normal(), timeout=60)
     assert len(set(drawn)) == len(drawn) == 8
+
+
+@pytest.fixture
+def forking():
+    """A local function's cache cannot be pickled, so only a forked worker can have one."""
+    usual = multiprocessing.get_start_method()
+    multiprocessing.set_start_method("fork", force=True)
+    yield
+    multiprocessing.set_start_method(usual, force=True)
 
 
 def memoized(rng):
@@ -125,12 +134,12 @@ def made_on_first_use(rng):
         lambda rng: lambda x: np.random.default_rng(5).random(),
     ],
 )
-def test_fixed_data_are_the_same_in_every_worker(values, make):
+def test_fixed_data_are_the_same_in_every_worker(values, make, forking):
     expected = make(np.random.default_rng(5))(None)
     assert set(values(make(np.random.default_rng(5)), workers=3)) == {expected}
 
 
-def test_one_generator_may_make_the_data_and_then_the_noise(values):
+def test_one_generator_may_make_the_data_and_then_the_noise(values, forking):
     rng = np.random.default_rng(5)
     data = functools.cache(lambda: rng.integers(10**6))
     drawn = values(lambda x: data() + rng.random(), workers=3)
@@ -160,3 +169,21 @@ def test_workers_that_import_the_generator(tmp_path):
     subprocess.run([sys.executable, "script.py"], cwd=tmp_path, check=True, timeout=120)
     drawn = read_history(tmp_path / "run.db")["value"]
     assert len(set(drawn)) == 12 and all(0 <= value < 1 for value in drawn)
+
+
+@pytest.mark.parametrize("start_method", ["fork", "forkserver"])
+def test_a_generator_behind_a_lazy_import(tmp_path, start_method):
+    (tmp_path / "model.py").write_text("import random; rng = random.Random(0)")
+    (tmp_path / "script.py").write_text(
+        textwrap.dedent(f"""
+        import multiprocessing, asktell, model
+        lazy import fractions
+        lazy from model import rng
+        if __name__ == "__main__":
+            multiprocessing.set_start_method("{start_method}")
+            options = dict(method="cmaes", noisy=True, budget=12, workers=2, checkpoint="run.db")
+            asktell.minimize(lambda x: float(fractions.Fraction(rng.random())), [0, 0], **options)
+        """)
+    )
+    subprocess.run([sys.executable, "script.py"], cwd=tmp_path, check=True, timeout=120)
+    assert len(set(read_history(tmp_path / "run.db")["value"])) == 12

@@ -1,6 +1,5 @@
 import inspect
 import math
-import sys
 import time
 
 import numpy as np
@@ -244,7 +243,6 @@ def test_text_is_never_a_truth_value(flag):
         minimize(sphere, [0, 0], **{flag: "no"})
 
 
-@pytest.mark.skipif(sys.version_info < (3, 14), reason="annotations are lazy from Python 3.14")
 def test_annotations_may_name_what_only_a_type_checker_imports():
     def f(x: NDArray, seed: Seed) -> float:  # noqa: F821
         return float(seed)

@@ -66,7 +66,6 @@ def test_pickles_and_serves_a_second_study():
     assert other.best_value > -1e-2
 
 
-@pytest.mark.skipif(not hasattr(optuna.Trial, "set_constraint"), reason="needs Optuna 5")
 @pytest.mark.parametrize("first_constrained", [0, 10])
 @pytest.mark.parametrize("method", ["auto", "cmaes"])
 def test_constraints_are_used(method, first_constrained):

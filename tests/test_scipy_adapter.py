@@ -1,5 +1,3 @@
-import sys
-
 import numpy as np
 import pytest
 from asktell.adapters.scipy import scipy_method
@@ -106,7 +104,6 @@ def test_basinhopping_jumps_out_of_the_bounds():
     assert result.success and result.x == pytest.approx([0.5, 0.5])
 
 
-@pytest.mark.skipif(sys.version_info < (3, 14), reason="annotations are lazy from Python 3.14")
 def test_a_callback_whose_annotation_only_a_type_checker_can_read():
     def stop(intermediate_result: OnlyForTypeCheckers):  # noqa: F821
         raise StopIteration

@@ -85,11 +85,6 @@ def accumulates(net, x):
     return x
 
 
-@torch.jit.script
-def scripted(x, weight):
-    return x @ weight
-
-
 ROWS, SEQUENCES, TOKENS, IMAGES = (5, 4), (2, 3, 4), "tokens", (2, 2, 5, 5)
 PADDING = torch.tensor([[False, False, True], [False, False, False]])
 TOGETHER = {
@@ -155,8 +150,6 @@ ONE_BY_ONE = {
     "spectral norm": (lambda: nn.utils.parametrizations.spectral_norm(nn.Linear(4, 3)), ROWS),
     "nested": (lambda: Net(lambda m, x: m.e(x, None, PADDING), e=encoder()), SEQUENCES),
     "aliased": (aliased, ROWS),
-    "scripted": (lambda: torch.jit.script(mlp()), ROWS),
-    "scripted function": (lambda: Net(lambda m, x: scripted(x, m.w), w=matrix(4, 3)), ROWS),
     "vmap": (lambda: Net(lambda m, x: torch.vmap(m.a)(x), a=mlp()), ROWS),
     "max_norm": (lambda: nn.Embedding(9, 4, max_norm=1.0), TOKENS),
 }
@@ -268,8 +261,6 @@ def test_keywords_and_outputs_of_any_kind():
 
 @pytest.mark.parametrize("name", ["linear", "tied", "attention"])
 def test_no_matrix_is_multiplied_out(name):
-    if name == "attention" and not hasattr(torch.overrides, "redispatch_function"):
-        pytest.skip("this PyTorch cannot look inside attention")
     module, x = {
         "linear": (nn.Sequential(nn.Linear(64, 64), nn.Linear(64, 64)), torch.ones(1, 64)),
         "tied": (

@@ -281,7 +281,6 @@ def test_a_crash_among_quick_evaluations_is_still_one_failure():
     assert (crashed.failures, crashed.history) == (1, expected.history)
 
 
-@pytest.mark.skipif(sys.version_info < (3, 14), reason="annotations are lazy from Python 3.14")
 def test_annotations_that_only_a_type_checker_can_read_do_not_stop_a_function_from_travelling():
     def power(x: OnlyForTypeCheckers, n=2, *, scale=3.0):  # noqa: F821
         return scale if n == 0 else x[0] * power(x, n - 1)

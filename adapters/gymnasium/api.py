@@ -36,7 +36,7 @@ def train(
     target: float | None = None,
     seed: int | None = None,
     hidden: int | Sequence[int] | None = None,
-    policy: "Policy | Module | None" = None,
+    policy: Policy | Module | None = None,
     agent: Agent | str | os.PathLike[str] | None = None,
     env_kwargs: Mapping[str, object] | None = None,
     normalize: bool = True,
@@ -116,7 +116,7 @@ def train(
         )
 
 
-def _read_agent(agent: Agent | str | os.PathLike[str], policy: "Policy | Module | None") -> Agent:
+def _read_agent(agent: Agent | str | os.PathLike[str], policy: Policy | Module | None) -> Agent:
     if isinstance(agent, str | os.PathLike):
         return load_agent(agent, policy)
     if not isinstance(agent, Agent):
@@ -166,7 +166,7 @@ def evaluate(
     return score
 
 
-def load_agent(path: str | os.PathLike[str], policy: "Policy | Module | None" = None) -> Agent:
+def load_agent(path: str | os.PathLike[str], policy: Policy | Module | None = None) -> Agent:
     """Read what `Agent.save` or `asktell train --save` wrote. It runs no code from the file.
 
     Args:

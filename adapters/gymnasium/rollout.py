@@ -46,7 +46,7 @@ def _play_together(copies: EnvCopies, job: EpisodeJob) -> list[Trajectory]:
 
 
 def _play_on(
-    copies: EnvCopies, job: EpisodeJob, actors: "_Actors", rows: np.ndarray, times: range
+    copies: EnvCopies, job: EpisodeJob, actors: _Actors, rows: np.ndarray, times: range
 ) -> tuple[list[Trajectory], np.ndarray]:
     """What the running episodes do at `times`, and the observations of those that then go on."""
     encode, decode = job.interface.observations.encode, job.interface.actions.decode

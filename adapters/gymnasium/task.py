@@ -54,7 +54,7 @@ class GymTask(PolicySource):
         env: Environment,
         hidden: int | Sequence[int] = (),
         *,
-        policy: "Policy | Module | None" = None,
+        policy: Policy | Module | None = None,
         env_kwargs: Mapping[str, object] | None = None,
         normalize: bool = True,
         max_steps: int | None = None,

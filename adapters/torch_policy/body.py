@@ -2,15 +2,13 @@
 
 import contextlib
 from collections.abc import Iterable, Mapping, Sequence
-from typing import TYPE_CHECKING
 
 import numpy as np
+lazy import mujoco
+lazy from asktell.adapters.gymnasium.registry import with_kwargs
+lazy from asktell.adapters.gymnasium.source import Environment
 
 from asktell.errors import check_count
-
-if TYPE_CHECKING:
-    import mujoco
-    from asktell.adapters.gymnasium.source import Environment
 
 _ROOT = "root"
 _JOINT_KINDS = ("free", "ball", "slide", "hinge")  # by MuJoCo's `mjtJoint`
@@ -78,7 +76,7 @@ class BodyGraph:
 
 
 def body_graph(
-    source: "Environment | mujoco.MjModel", env_kwargs: Mapping[str, object] | None = None
+    source: Environment | mujoco.MjModel, env_kwargs: Mapping[str, object] | None = None
 ) -> BodyGraph:
     """Read the graph of a MuJoCo model: a node for each joint, with its position and velocity.
 
@@ -99,8 +97,6 @@ def body_graph(
     """
     if hasattr(source, "jnt_qposadr"):
         return _read_model(source, skipped=0, observation_size=None)
-    from asktell.adapters.gymnasium.registry import with_kwargs
-
     given = with_kwargs(source, env_kwargs)
     with contextlib.closing(given()) if callable(given) else contextlib.nullcontext(given) as env:
         core = getattr(env, "unwrapped", None)
@@ -122,7 +118,7 @@ def body_graph(
         return _read_model(model, skipped, size)
 
 
-def _read_model(model: "mujoco.MjModel", skipped: int, observation_size: int | None) -> BodyGraph:
+def _read_model(model: mujoco.MjModel, skipped: int, observation_size: int | None) -> BodyGraph:
     """The observation is `qpos` without its first `skipped` entries, then `qvel`."""
     if not np.isin(model.actuator_trntype, _JOINT_TRANSMISSIONS).all():
         raise ValueError(

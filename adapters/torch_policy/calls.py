@@ -68,12 +68,12 @@ class Calls:
         order = np.concatenate([starts[:count] + time for time, count in enumerate(running)])
         outputs: list[torch.Tensor] = []
         state = None
-        for observations in batch[order].split(running):
+        for observations in batch[torch.from_numpy(order)].split(running):
             if outputs and len(observations) < len(outputs[-1]):
                 state = self.select(state, list(range(len(observations))))
             output, state = self.step(observations, state)
             outputs.append(output)
-        return torch.cat(outputs)[np.argsort(order)]
+        return torch.cat(outputs)[torch.from_numpy(np.argsort(order))]
 
     def _rows(self, outputs: object, count: int) -> torch.Tensor:
         if not isinstance(outputs, torch.Tensor):

@@ -12,7 +12,7 @@ from asktell.policies.models import Model, Players
 
 from .calls import FOR_MEMORY, Calls, State, looks_recurrent
 from .library import attention, torch
-from .network import Network, T, Tensors
+from .network import Network, Tensors
 
 _PROBE_ROWS = 6  # observations that show whether a module mixes the rows of a batch
 _PROBE_SPREAD = 0.1  # added to the parameters, since a layer of zeros would hide the mixing
@@ -121,7 +121,7 @@ class ModuleModel(Model):
             self._probe(self._calls, inputs)
         return self._calls
 
-    def _without_gradient(self, x: np.ndarray, work: Callable[..., T], *arguments: object) -> T:
+    def _without_gradient[T](self, x: np.ndarray, work: Callable[..., T], *arguments: object) -> T:
         with torch.no_grad():
             return self.network.run(self.network.parameters(x), lambda: work(*arguments))
 

@@ -3,7 +3,6 @@
 import copy
 import threading
 from collections.abc import Callable, Mapping
-from typing import TypeVar
 
 import numpy as np
 
@@ -13,7 +12,6 @@ from asktell.errors import SavedFileError
 from .library import torch
 
 Tensors = dict[str, torch.Tensor]
-T = TypeVar("T")
 
 _IN_USE = threading.RLock()  # a call swaps the module's parameters, and threads share a policy
 
@@ -25,7 +23,7 @@ class _Scope(torch.nn.Module):
         super().__init__()
         self.module = module
 
-    def forward(self, work: Callable[[], T]) -> T:
+    def forward[T](self, work: Callable[[], T]) -> T:
         return work()
 
 
@@ -60,7 +58,7 @@ class Network:
             for (name, like), piece in zip(self._trainable.items(), pieces)
         }
 
-    def run(self, parameters: Tensors, work: Callable[[], T]) -> T:
+    def run[T](self, parameters: Tensors, work: Callable[[], T]) -> T:
         """Do `work` while `module` has these parameters."""
         in_scope = {f"module.{name}": tensor for name, tensor in parameters.items()}
         with _IN_USE:

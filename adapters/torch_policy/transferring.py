@@ -2,9 +2,9 @@
 
 import contextlib
 from collections.abc import Mapping
-from typing import TYPE_CHECKING
 
 import numpy as np
+lazy from asktell.adapters.gymnasium.source import Environment, GymSource
 
 from asktell.policies import Gaussian
 from asktell.policies.normalizer import Normalizer
@@ -13,15 +13,12 @@ from asktell.training.agent import Agent
 from .body import BodyGraph, body_graph
 from .graph import GraphPolicy, NerveNet
 
-if TYPE_CHECKING:
-    from asktell.adapters.gymnasium.source import Environment
-
 _STATISTICS = ("shift", "scale", "mean", "squares", "reach")  # of each entry of an observation
 
 
 def transfer(
     agent: Agent,
-    env: "Environment",
+    env: Environment,
     *,
     env_kwargs: Mapping[str, object] | None = None,
     graph: BodyGraph | None = None,
@@ -46,8 +43,6 @@ def transfer(
         >>> transfer(agent, "Walker2d-v5").act(np.zeros(17)).shape
         (6,)
     """
-    from asktell.adapters.gymnasium.source import GymSource
-
     module, distribution = getattr(agent.policy, "module", None), agent.policy.distribution
     if not (isinstance(module, NerveNet) and isinstance(distribution, Gaussian)):
         raise TypeError(f"only an agent with a GraphPolicy fits another body; got {agent}")

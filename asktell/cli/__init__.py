@@ -12,6 +12,7 @@ import traceback
 from collections.abc import Sequence
 from types import ModuleType
 from typing import NoReturn
+lazy from importlib.metadata import version
 
 from asktell.errors import unknown_name
 
@@ -93,8 +94,6 @@ def _answer_without_command(words: list[str]) -> NoReturn:
     if words and not words[0].startswith("-"):
         parser.error(unknown_name("command", words[0], COMMANDS))
     if words and parser.read(words[:1]).version:
-        from importlib.metadata import version
-
         print("asktell", version("asktell"))
         parser.exit()
     parser.print_help(sys.stderr)

@@ -3,6 +3,8 @@
 import argparse
 import sys
 
+lazy import numpy as np
+
 from asktell.errors import BudgetExhausted
 
 from .common import Outcome, count
@@ -20,8 +22,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> Outcome:
-    import numpy as np
-
     layout = open_study(args.file)
     study = layout.study
     if args.budget:

@@ -5,6 +5,9 @@ import re
 from collections.abc import Callable
 from pathlib import Path
 
+lazy from asktell.comparison import compare
+lazy from asktell.comparison.suites import FunctionFailed
+
 from .common import (
     Outcome,
     UserCodeError,
@@ -93,9 +96,6 @@ def _seeds(text: str) -> int | list[int]:
 
 
 def run(args: argparse.Namespace) -> Outcome:
-    from asktell.comparison import compare
-    from asktell.comparison.suites import FunctionFailed
-
     if args.problem == "bbob" and len(args.methods) > 1 and _PROBLEM.fullmatch(args.methods[-1]):
         args.problem = args.methods.pop()  # it came last, and --methods takes several words
     objectives, maximize = None, args.maximize

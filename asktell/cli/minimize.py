@@ -3,16 +3,16 @@
 import argparse
 import re
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from asktell.literals import Limit, read_label, read_literal
+lazy from asktell.adapters.program import Program, ProgramError
+lazy from asktell.running.minimize import minimize
+lazy from asktell.spaces.named import read_space
 
 from .common import INTERRUPTED, Outcome, UserCodeError, load_object, seconds
 from .problem import FLAG, SEVERAL, add_problem_options, read_options, read_start
 from .summary import outcome_of
-
-if TYPE_CHECKING:
-    from asktell.adapters.program import Program
 
 _REFERENCE = re.compile(r"[^=,\[(]*[A-Za-z][^=,]*:[A-Za-z_][\w.]*")
 _OF_EVALUATION = (
@@ -55,9 +55,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> Outcome:
-    from asktell.adapters.program import Program, ProgramError
-    from asktell.running.minimize import minimize
-
     function: Callable[..., Any]
     function, x0 = _read_function(args) if args.run is None else _read_program(args)
     options = {"progress": args.progress} | read_options(args, _OF_EVALUATION)
@@ -90,10 +87,7 @@ def _read_function(args: argparse.Namespace) -> tuple[Callable[..., Any], Any]:
     return load_object(args.function), x0
 
 
-def _read_program(args: argparse.Namespace) -> tuple["Program", Any]:
-    from asktell.adapters.program import Program
-    from asktell.spaces.named import read_space
-
+def _read_program(args: argparse.Namespace) -> tuple[Program, Any]:
     if args.function:
         raise ValueError(
             f"--run replaces the function, but {args.function!r} is given too; "
@@ -115,8 +109,6 @@ def _read_program(args: argparse.Namespace) -> tuple["Program", Any]:
 
 
 def _read_constraints(text: str, function: Callable[..., Any]) -> list[object]:
-    from asktell.adapters.program import Program
-
     if isinstance(function, Program) and Limit.is_in(text):
         return [function.constraint(text)]
     loaded = load_object(text)

@@ -3,6 +3,8 @@
 import argparse
 
 from asktell.literals import Limit, read_label
+lazy from asktell.sheets.layout import ID, VALUE, Layout
+lazy from asktell.studies.study import Study
 
 from .common import Outcome, count, seconds
 from .outputs import output_path
@@ -18,9 +20,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> Outcome:
-    from asktell.sheets.layout import Layout
-    from asktell.studies.study import Study
-
     x0, limits = read_start(args, read_label), _read_limits(args.constraint)
     if (path := output_path(args.file)).exists() and path.stat().st_size:
         raise FileExistsError(f"{args.file} exists; name another file, or remove it to begin again")
@@ -38,8 +37,6 @@ def run(args: argparse.Namespace) -> Outcome:
 
 
 def _read_limits(texts: list[str]) -> list[Limit]:
-    from asktell.sheets.layout import ID, VALUE
-
     limits = []
     for text in texts:
         if ":" in text and not Limit.is_in(text):

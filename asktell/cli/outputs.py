@@ -6,6 +6,9 @@ from collections.abc import Callable
 from pathlib import Path
 
 from asktell.errors import SavedFileError
+lazy from asktell import storage
+lazy from asktell.adapters.gymnasium import load_agent
+lazy from asktell.policies.modules import ModuleNeeded
 
 # Kept in a picture's or a film's metadata, where a later run finds them.
 PLOT_MARK = "a learning curve drawn by asktell"
@@ -39,15 +42,11 @@ def check_output(name: str, kind: str, is_ours: Callable[[Path], bool]) -> None:
 
 
 def is_agent(path: Path) -> bool:
-    from asktell import storage
-    from asktell.adapters.gymnasium import load_agent
-    from asktell.policies.modules import ModuleNeeded
-
     try:
         load_agent(path)
     except ModuleNeeded:
         return storage.saved_type(path) == "Agent"
-    except (SavedFileError, ImportError):
+    except SavedFileError, ImportError:
         return False
     return True
 

@@ -3,18 +3,19 @@
 import argparse
 import contextlib
 from pathlib import Path
-from typing import TYPE_CHECKING
+lazy from collections.abc import Callable
+
+lazy from gymnasium import Env
+lazy from gymnasium.wrappers import TransformObservation
 
 from asktell.errors import require
+lazy from asktell.adapters.gymnasium.api import evaluate, load_agent, own_env
+lazy from asktell.adapters.gymnasium.registry import EnvFactory, make_env
+lazy from asktell.training.scoring import SCORING_EPISODES
 
 from . import outputs
 from .common import Outcome, count
 from .train import ENV_HELP, POLICY_HELP, add_env_kwargs, describe_return, read_env, read_policy
-
-if TYPE_CHECKING:
-    from collections.abc import Callable
-
-    from gymnasium import Env
 
 _VIDEO_TYPES = (".mp4", ".mov", ".mkv", ".avi")
 
@@ -34,10 +35,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> Outcome:
-    from asktell.adapters.gymnasium.api import evaluate, load_agent, own_env
-    from asktell.adapters.gymnasium.registry import EnvFactory
-    from asktell.training.scoring import SCORING_EPISODES
-
     agent = load_agent(args.file, read_policy(args.policy))
     if args.video:
         _check_video(args.video)
@@ -63,14 +60,12 @@ def _check_video(name: str) -> None:
 
 
 def _shown(
-    source: "str | Callable[..., Env]",
+    source: str | Callable[..., Env],
     kwargs: dict[str, object],
     video: str | None,
     stack: contextlib.ExitStack,
-) -> "Env":
+) -> Env:
     """An environment that renders to `video`, or else in a window."""
-    from asktell.adapters.gymnasium.registry import make_env
-
     mode = "rgb_array" if video else "human"
     kwargs = kwargs | {"render_mode": mode}
     env = make_env(source, kwargs) if isinstance(source, str) else source(**kwargs)
@@ -80,10 +75,8 @@ def _shown(
     return _filmed(env, outputs.output_path(video), stack) if video else env
 
 
-def _filmed(env: "Env", path: Path, stack: contextlib.ExitStack) -> "Env":
+def _filmed(env: Env, path: Path, stack: contextlib.ExitStack) -> Env:
     """`env`, with a frame streamed to `path` at each observation."""
-    from gymnasium.wrappers import TransformObservation
-
     require("imageio_ffmpeg", "video")
     require("pygame", "video")
     writer = require("imageio.v2", "video").get_writer(

@@ -3,7 +3,12 @@
 import argparse
 from fractions import Fraction
 
+lazy from tqdm import tqdm
+
 from asktell.methods import METHODS
+lazy from asktell.adapters.rps import MOVES, RockPaperScissors
+lazy from asktell.methods.policy.for_policies import create_for_policy, optimizer_class
+lazy from asktell.methods.replay.off_policy import OffPolicyLearner
 
 from .common import Outcome, add_method_options, count, words
 
@@ -28,12 +33,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> Outcome:
-    from tqdm import tqdm
-
-    from asktell.adapters.rps import MOVES, RockPaperScissors
-    from asktell.methods.policy.for_policies import create_for_policy, optimizer_class
-    from asktell.methods.replay.off_policy import OffPolicyLearner
-
     game = RockPaperScissors(_read_opponent(" ".join(args.opponent)), args.rounds)
     replays = issubclass(optimizer_class(args.method), OffPolicyLearner)
     budget = args.budget or (_GAMES_WITH_REPLAY if replays else _GAMES)
@@ -67,6 +66,6 @@ def _read_opponent(text: str) -> str | list[list[float]]:
         raise ValueError(problem)
     try:
         chances = [float(Fraction(part) if "/" in part else part) for part in parts]
-    except (ValueError, ZeroDivisionError):
+    except ValueError, ZeroDivisionError:
         raise ValueError(problem) from None
     return [chances[:3], chances[3:6], chances[6:]]

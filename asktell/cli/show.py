@@ -2,15 +2,18 @@
 
 import argparse
 from pathlib import Path
-from typing import TYPE_CHECKING
+
+lazy import numpy as np
+
+lazy from asktell.report.findings import Findings
+lazy from asktell.report.page import REPORT_MARK, render
+lazy from asktell.sheets.layout import Layout
+lazy from asktell.sheets.record import Record
 
 from .common import Outcome
 from .outputs import check_output, has_mark, output_path
 from .studies import open_study, print_as_utf8
 from .summary import outcome_of
-
-if TYPE_CHECKING:
-    from asktell.sheets.layout import Layout
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -42,10 +45,7 @@ def run(args: argparse.Namespace) -> Outcome:
     return Outcome(_as_csv(layout) if args.csv else summary, data)
 
 
-def _write_report(layout: "Layout", study: Path, name: str) -> str:
-    from asktell.report.findings import Findings
-    from asktell.report.page import REPORT_MARK, render
-
+def _write_report(layout: Layout, study: Path, name: str) -> str:
     name = name or str(study.with_suffix(".html"))
     check_output(name, "a study's report", lambda path: has_mark(path, REPORT_MARK))
     page = render(Findings.of(layout, study.name))
@@ -53,11 +53,7 @@ def _write_report(layout: "Layout", study: Path, name: str) -> str:
     return name
 
 
-def _as_csv(layout: "Layout") -> str:
-    import numpy as np
-
-    from asktell.sheets.record import Record
-
+def _as_csv(layout: Layout) -> str:
     record = Record.of(layout)
     measured = [record.measured[label] for label in layout.labels]
     outcomes = np.column_stack([*record.outputs.values(), *measured]).tolist()

@@ -3,15 +3,11 @@
 import io
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING
 
-if TYPE_CHECKING:
-    from asktell.sheets.layout import Layout
+lazy from asktell.sheets.layout import Layout
 
 
-def open_study(name: str) -> "Layout":
-    from asktell.sheets.layout import Layout
-
+def open_study(name: str) -> Layout:
     if not Path(name).expanduser().exists():
         raise FileNotFoundError(f"there is no study {name}; asktell new makes one")
     return Layout(name)

@@ -1,21 +1,21 @@
 """A result as `minimize` and `show` print it."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from asktell.literals import Limit
+lazy from asktell.core.display import errors_of, front_sample, with_error
+lazy from asktell.core.result import Result
+lazy from asktell.core.trials import constraint_name
 
 from .common import Outcome
-
-if TYPE_CHECKING:
-    from asktell.core.result import Result
 
 _VARIABLES_SHOWN, _NOTES_SHOWN, _FRONT_SHOWN = 50, 4, 10
 
 _OF_A_FIT = ("x_error", "covariance", "undetermined", "residuals")
 
 
-def outcome_of(result: "Result", stop_reason: str | None, limits: Sequence[Limit] = ()) -> Outcome:
+def outcome_of(result: Result, stop_reason: str | None, limits: Sequence[Limit] = ()) -> Outcome:
     fields = ("x", "value", "standard_error", "feasible", "evaluations", "failures", "notes")
     data = {name: getattr(result, name) for name in fields} | {"stop_reason": stop_reason}
     measured = _measured(result, limits)
@@ -47,9 +47,7 @@ def outcome_of(result: "Result", stop_reason: str | None, limits: Sequence[Limit
     return Outcome("\n".join(f"{name:<12} {text}" for name, text in lines), data, int(not found))
 
 
-def _front(result: "Result") -> list[tuple[str, str]]:
-    from asktell.core.display import front_sample
-
+def _front(result: Result) -> list[tuple[str, str]]:
     points, size = front_sample(result, _FRONT_SHOWN), len(result.front)
     more = f"; {len(points)} follow (--json gives all)" * (len(points) < size)
     lines = [("front", f"{size:,} point{'s' * (size != 1)}{more}")]
@@ -59,9 +57,7 @@ def _front(result: "Result") -> list[tuple[str, str]]:
     return lines
 
 
-def _show_fit(result: "Result") -> str:
-    from asktell.core.display import errors_of, with_error
-
+def _show_fit(result: Result) -> str:
     errors = errors_of(result)
     texts = {
         name: with_error(x, errors[name], "+/-") if name in errors else _show(x)
@@ -70,10 +66,8 @@ def _show_fit(result: "Result") -> str:
     return _show_point(texts) if isinstance(result.x, dict) else _listed(list(texts.values()))
 
 
-def _measured(result: "Result", limits: Sequence[Limit]) -> dict[str, float]:
+def _measured(result: Result, limits: Sequence[Limit]) -> dict[str, float]:
     """What each constraint measures at `x`, by its label."""
-    from asktell.core.trials import constraint_name
-
     excesses = [] if result.constraints is None else result.constraints.tolist()
     if len(limits) != len(excesses):
         return {constraint_name(index): excess for index, excess in enumerate(excesses)}

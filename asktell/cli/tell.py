@@ -5,17 +5,16 @@ import itertools
 import sys
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from asktell.errors import unknown_name
+lazy from asktell.sheets.header import Places, is_header
+lazy from asktell.sheets.layout import ID, VALUE, Layout, residual_headings
+lazy from asktell.sheets.numbers import readings
+lazy from asktell.sheets.results import Entry, Sheet
+lazy from asktell.sheets.table import Row, Table, read_table
 
 from .common import Outcome
 from .studies import open_study
-
-if TYPE_CHECKING:
-    from asktell.sheets.layout import Layout
-    from asktell.sheets.results import Entry
-    from asktell.sheets.table import Table
 
 _MARKS = {"point": ".", "comma": ","}
 _LARGEST_SHEET = 2**28  # bytes
@@ -42,8 +41,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> Outcome:
-    from asktell.sheets.results import Sheet
-
     layout = open_study(args.file)
     try:
         if len(args.results) == 1:
@@ -61,11 +58,7 @@ def run(args: argparse.Namespace) -> Outcome:
     return _outcome(entries, taken, layout.study.pending.ids)
 
 
-def _read_file(name: str, encoding: str, layout: "Layout") -> "Table":
-    from asktell.sheets.header import is_header
-    from asktell.sheets.layout import ID
-    from asktell.sheets.table import read_table
-
+def _read_file(name: str, encoding: str, layout: Layout) -> Table:
     path = Path(name).expanduser()
     if name != "-" and not path.exists():
         hint = f"; for candidate {name}, add its value" if name.isdigit() else ""
@@ -88,13 +81,8 @@ def _read_file(name: str, encoding: str, layout: "Layout") -> "Table":
     raise ValueError(f"{name} has no header with the columns {ID} and {layout.outputs[0]}{hint}")
 
 
-def _read_words(words: list[str], layout: "Layout") -> "Table":
+def _read_words(words: list[str], layout: Layout) -> Table:
     """As a sheet of one row."""
-    from asktell.sheets.header import Places
-    from asktell.sheets.layout import ID, VALUE, residual_headings
-    from asktell.sheets.numbers import readings
-    from asktell.sheets.table import Row, Table
-
     id_, *rest = (word.strip() for word in words)
     if not (id_ and rest[0]):
         raise ValueError("the id or the value is empty; for a failure, write failed")
@@ -123,7 +111,7 @@ def _read_words(words: list[str], layout: "Layout") -> "Table":
     return Table(header, [Row(0, cells)], " ")
 
 
-def _by_column(name: str, text: str, layout: "Layout") -> list[tuple[str, str]]:
+def _by_column(name: str, text: str, layout: Layout) -> list[tuple[str, str]]:
     """An array or a permutation may be given whole, as in order=b,c,a."""
     variable = layout.columns.variables.get(name)
     if variable is None or variable.shape is None:
@@ -134,7 +122,7 @@ def _by_column(name: str, text: str, layout: "Layout") -> list[tuple[str, str]]:
     return list(zip(layout.headings[layout.columns.span(name)], parts))
 
 
-def _outcome(entries: list["Entry"], taken: int, pending: list[int]) -> Outcome:
+def _outcome(entries: list[Entry], taken: int, pending: list[int]) -> Outcome:
     failed = [entry.id for entry in entries if entry.has_failed]
     changed = [entry.id for entry in entries if entry.id is not None and entry.x is not None]
     known = len(entries) - taken

@@ -4,9 +4,17 @@ import argparse
 import math
 import re
 from pathlib import Path
-from typing import TYPE_CHECKING
+lazy from collections.abc import Callable
+
+lazy from gymnasium import Env
+lazy from matplotlib.figure import Figure
 
 from asktell.methods import METHODS
+lazy from asktell.adapters.gymnasium import train
+lazy from asktell.plotting import new_figure
+lazy from asktell.policies import Policy
+lazy from asktell.policies.modules import Module
+lazy from asktell.training.result import TrainResult
 
 from . import outputs
 from .common import (
@@ -19,16 +27,6 @@ from .common import (
     counts,
     load_object,
 )
-
-if TYPE_CHECKING:
-    from collections.abc import Callable
-
-    from gymnasium import Env
-    from matplotlib.figure import Figure
-
-    from asktell.policies import Policy
-    from asktell.policies.modules import Module
-    from asktell.training.result import TrainResult
 
 ENV_HELP = "a Gymnasium id, or module:function that makes an environment"
 POLICY_HELP = "a PyTorch module, or a class or function that makes one"
@@ -90,7 +88,7 @@ def _layers(text: str) -> list[int]:
     return [] if text.strip().lower() in ("none", "0") else counts(text)
 
 
-def read_env(text: str) -> "str | Callable[..., Env]":
+def read_env(text: str) -> str | Callable[..., Env]:
     """An id as it is, or the factory that `text` refers to."""
     module, colon, name = text.strip().rpartition(":")
     if not colon:
@@ -100,7 +98,7 @@ def read_env(text: str) -> "str | Callable[..., Env]":
     return load_object(text)
 
 
-def read_policy(text: str | None) -> "Policy | Module | None":
+def read_policy(text: str | None) -> Policy | Module | None:
     """The module or policy that `text` refers to, or that it makes."""
     if text is None:
         return None
@@ -122,8 +120,6 @@ def describe_return(mean: float, standard_error: float, episodes: int) -> str:
 
 
 def run(args: argparse.Namespace) -> Outcome:
-    from asktell.adapters.gymnasium import train
-
     outputs.check_distinct(args.save, args.plot, args.checkpoint, args.log)
     if args.save:
         outputs.check_output(args.save, "an agent", outputs.is_agent)
@@ -152,7 +148,7 @@ def run(args: argparse.Namespace) -> Outcome:
     return Outcome(_summary(result, args.save, args.plot), data, status)
 
 
-def _summary(result: "TrainResult", agent_file: str | None, plot_file: str | None) -> str:
+def _summary(result: TrainResult, agent_file: str | None, plot_file: str | None) -> str:
     verdict = "confirmed" if result.confirmed else "not confirmed"
     shares = f"{result.learning_steps:,} learning, {result.checking_steps:,} checking"
     lines = {
@@ -167,9 +163,7 @@ def _summary(result: "TrainResult", agent_file: str | None, plot_file: str | Non
     return "\n".join(f"{name:<8} {text}" for name, text in lines.items() if text)
 
 
-def _blank_figure(name: str) -> "Figure":
-    from asktell.plotting import new_figure
-
+def _blank_figure(name: str) -> Figure:
     figure = new_figure(7, 4)
     if Path(name).suffix[1:].lower() not in figure.canvas.get_supported_filetypes():
         raise ValueError(f"--plot needs a name that ends in .png, .svg or .pdf; got {name!r}")
@@ -177,12 +171,12 @@ def _blank_figure(name: str) -> "Figure":
     return figure
 
 
-def _save_figure(figure: "Figure", path: Path) -> None:
+def _save_figure(figure: Figure, path: Path) -> None:
     takes_mark = path.suffix.lower() in _FORMATS_WITH_METADATA
     figure.savefig(path, dpi=150, metadata={"Creator": outputs.PLOT_MARK} if takes_mark else None)
 
 
-def _draw(figure: "Figure", result: "TrainResult", title: str) -> None:
+def _draw(figure: Figure, result: TrainResult, title: str) -> None:
     axes = figure.subplots()
     for method in dict.fromkeys(point.method for point in result.history):
         points = [(point.steps, point.value) for point in result.history if point.method == method]

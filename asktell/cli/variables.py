@@ -3,14 +3,12 @@
 import argparse
 import re
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from asktell.literals import read_literal
+lazy from asktell.spaces.variables import Choice, Float, Int, Permutation, Variable
 
 from .common import count, load_object
-
-if TYPE_CHECKING:
-    from asktell.spaces.variables import Variable
 
 ReadChoice = Callable[[str], object]
 
@@ -61,7 +59,7 @@ def _entries(words: list[str]) -> list[str]:
     return entries
 
 
-def _read_variable(text: str, read_choice: ReadChoice) -> "Variable | None":
+def _read_variable(text: str, read_choice: ReadChoice) -> Variable | None:
     parts: list[str] = []
     when: dict[str, object] = {}
     for part in _between_colons(text):
@@ -89,9 +87,7 @@ def _between_colons(text: str) -> list[str]:
     return [part.strip() for part in parts]
 
 
-def _read_range(low: float, high: float, marks: list[str], when: Any) -> "Variable | None":
-    from asktell.spaces.variables import Float, Int
-
+def _read_range(low: float, high: float, marks: list[str], when: Any) -> Variable | None:
     kind, options = Float, dict[str, Any]()
     for mark in marks:
         match [side.strip() for side in mark.lower().split("=")]:
@@ -110,11 +106,7 @@ def _read_range(low: float, high: float, marks: list[str], when: Any) -> "Variab
     return kind(low, high, when=when, **options)
 
 
-def _read_list(
-    text: str, marks: list[str], when: Any, read_choice: ReadChoice
-) -> "Variable | None":
-    from asktell.spaces.variables import Choice, Permutation
-
+def _read_list(text: str, marks: list[str], when: Any, read_choice: ReadChoice) -> Variable | None:
     options = _read_options(text, read_choice)
     match options, [mark.lower() for mark in marks]:
         case None, _:

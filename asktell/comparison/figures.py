@@ -2,9 +2,12 @@
 
 import math
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
+lazy from matplotlib.axes import Axes
+lazy from matplotlib.figure import Figure
+lazy from matplotlib.lines import Line2D
 
 from asktell.plotting import literal_text, new_figure, spans_decades
 
@@ -13,10 +16,6 @@ from .problem import PRECISIONS
 from .results import Comparison
 from .runs import Run
 
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-    from matplotlib.figure import Figure
-
 _COLUMNS = 6
 _POINTS = 120  # of one curve
 _COLOURS = 10  # in Matplotlib's cycle; further methods get other dashes
@@ -24,7 +23,7 @@ _HANDLE_INCHES, _LETTER_INCHES = 0.7, 0.08  # the width of an entry in the legen
 _DASHES = ("-", "--", ":", "-.")
 
 
-def targets_figure(comparison: Comparison) -> "Figure":
+def targets_figure(comparison: Comparison) -> Figure:
     """The share of targets hit against evaluations, a panel for each dimension."""
     figure, panels = _grid(len(comparison.dims), columns=min(len(comparison.dims), 3), size=4.2)
     for axes, dim in zip(panels, comparison.dims):
@@ -37,7 +36,7 @@ def targets_figure(comparison: Comparison) -> "Figure":
     return figure
 
 
-def convergence_figure(comparison: Comparison, dim: int) -> "Figure":
+def convergence_figure(comparison: Comparison, dim: int) -> Figure:
     """Median and quartiles over seeds, a panel for each problem."""
     problems, counts = comparison.problems, _counts(comparison, dim)
     figure, panels = _grid(len(problems), _COLUMNS, size=2.2 if len(problems) > 2 else 5.5)
@@ -98,7 +97,7 @@ def _finished(comparison: Comparison, dim: int) -> Iterator[tuple[str, dict[str,
             yield method, _style(index)
 
 
-def _grid(panels: int, columns: int, size: float) -> tuple["Figure", list["Axes"]]:
+def _grid(panels: int, columns: int, size: float) -> tuple[Figure, list[Axes]]:
     columns = min(columns, panels)
     rows = math.ceil(panels / columns)
     figure = new_figure(max(size * columns, 7), 0.75 * size * rows + 1)
@@ -108,9 +107,7 @@ def _grid(panels: int, columns: int, size: float) -> tuple["Figure", list["Axes"
     return figure, axes
 
 
-def _label(figure: "Figure", comparison: Comparison, dims: list[int], quantity: str) -> None:
-    from matplotlib.lines import Line2D
-
+def _label(figure: Figure, comparison: Comparison, dims: list[int], quantity: str) -> None:
     labels = [
         literal_text(method) + " (crashed)" * any(comparison.crashed(method, dim) for dim in dims)
         for method in comparison.methods

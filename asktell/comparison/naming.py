@@ -81,7 +81,7 @@ def _read_options(text: str) -> dict[str, object]:
     )
     try:
         call = ast.parse(f"method{text.strip()}", mode="eval").body
-    except (SyntaxError, ValueError):
+    except SyntaxError, ValueError:
         raise mistake from None
     if not isinstance(call, ast.Call) or not isinstance(call.func, ast.Name) or call.args:
         raise mistake

@@ -4,7 +4,7 @@ import math
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple, Protocol, TypeVar
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -21,8 +21,6 @@ _FINEST_DIVISION, _COARSEST_DIVISION = 64, 10
 # Evaluations 2, 8, 32 and so on are kept as samples: early ones lie far from the optimum and late
 # ones near it, at a cost that grows with the logarithm of the budget. The first is the start.
 _FIRST_SAMPLE, _SAMPLE_GROWTH = 2, 4
-
-T = TypeVar("T")
 
 
 class Episodes(Protocol):
@@ -192,7 +190,7 @@ class Counter:
             self._next_measurement = min(doubled, done + 1 + self.budget // _COARSEST_DIVISION)
             self.measure()
 
-    def _outside(self, call: Callable[[], T]) -> T:
+    def _outside[T](self, call: Callable[[], T]) -> T:
         """Call the problem's own code, whose time and errors are not the method's."""
         began = time.process_time()
         try:

@@ -16,6 +16,7 @@ from .measures import Ratio, evaluation_ratio, share_hit
 from .problem import PRECISIONS, first_hits
 from .runs import Run
 from .suites import Suite
+lazy from .report import render
 
 # Where the optimum is unknown, targets lie at these shares of the gap from the best value to the
 # first. Exact ones have COCO's spacing and begin one step below the first value. Noise hides the
@@ -213,8 +214,6 @@ class Comparison:
         Returns:
             The path of the report.
         """
-        from .report import render
-
         folder = Path(folder).expanduser()
         files.check_folder(folder)
         folder.mkdir(parents=True, exist_ok=True)

@@ -89,18 +89,18 @@ class Draw(Savable):
         base = _scramble(self.origin.seed + self.seed_stream)
         return [_scramble(base + i // self.seed_group) >> 33 for i in range(start, stop)]
 
-    def renumbered(self, key: int) -> "Draw":
+    def renumbered(self, key: int) -> Draw:
         renumbered = copy.copy(self)
         renumbered.key = key
         return renumbered
 
-    def with_row(self, position: int, row: Array) -> "Draw":
+    def with_row(self, position: int, row: Array) -> Draw:
         """A copy that holds one candidate, which was run at `row`."""
         moved = copy.copy(self)
         moved.held, moved.offset, moved.is_recipe = row[None], position, False
         return moved
 
-    def trimmed(self, start: int, stop: int) -> "Draw":
+    def trimmed(self, start: int, stop: int) -> Draw:
         """A copy that is cheap to send: it holds only these candidates."""
         if self.is_recipe:
             return self

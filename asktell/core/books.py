@@ -1,6 +1,6 @@
 """The books of one run: what was asked, what came back, and what is reported."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -22,10 +22,8 @@ from .tally import Tally, Verdict
 from .trials import TrialLog
 from .vector_goals import ResidualsGoal
 from .verifier import Verifier
-
-if TYPE_CHECKING:  # a scalar run starts sooner without them
-    from .fitting.surveyor import Surveyor
-    from .front.books import FrontBooks
+lazy from .fitting.surveyor import Surveyor
+lazy from .front.books import FrontBooks
 
 _EMPTY_TELLS_ALLOWED = 100_000
 _EARLY_NOTES_KEPT = 40
@@ -49,13 +47,9 @@ class Books(Savable):
         self.front: FrontBooks | None = None
         self._surveyor: Surveyor | None = None  # of a fit's errors
         if goal.kind == "front":
-            from .front import books
-
-            self.front = books.FrontBooks(space, goal)
+            self.front = FrontBooks(space, goal)
         elif isinstance(goal, ResidualsGoal):
-            from .fitting import surveyor
-
-            self._surveyor = surveyor.Surveyor(space, self.tally, self.verifier, goal.robust)
+            self._surveyor = Surveyor(space, self.tally, self.verifier, goal.robust)
         self.open: Entry | None = None  # must come back before anything new is proposed
         self.last_size = 0  # of a generation
         self.arrivals: Arrivals | None = None  # in the asynchronous mode
@@ -221,7 +215,7 @@ class Books(Savable):
         if self.earlier is not None and _widths(self.earlier) == _widths(results):
             algorithm.take_in(self.earlier)
 
-    def succeed(self, other: "Books") -> None:
+    def succeed(self, other: Books) -> None:
         """Take the place of `other`, without its results."""
         origin, theirs = self.ledger.origin, other.ledger.origin
         origin.token, origin.seed = theirs.token, theirs.seed

@@ -63,7 +63,7 @@ class Generation(Savable):
     def all_failed(self) -> bool:
         return math.isnan(self.losses.item(0)) and bool(np.isnan(self.losses).all())
 
-    def part(self, start: int, stop: int) -> "Generation":
+    def part(self, start: int, stop: int) -> Generation:
         constraints = None if self.constraints is None else self.constraints[start:stop]
         vectors = None if self.vectors is None else self.vectors[start:stop]
         return Generation(self.points[start:stop], self.losses[start:stop], constraints, vectors)

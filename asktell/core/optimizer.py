@@ -3,7 +3,7 @@
 import math
 import os
 from collections.abc import Callable
-from typing import Any, ClassVar, TypeVar
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -37,8 +37,8 @@ from .restarts import Restarts, fresh_start
 from .result import Result, shown
 from .sieve import Sieve
 from .vector_goals import choose_goal, suited_to
+lazy from .warm_start import read_warm_start  # with SQLite, which most runs never need
 
-A = TypeVar("A", bound=Algorithm)
 _COPIES_OF_A_SAMPLE = 3  # its noise, its points and its rows
 
 
@@ -159,8 +159,6 @@ class Optimizer(Recordable):
         books = self.__books = Books(origin, goal, limits, noisy)
         books.arrivals = Arrivals() if check_flag("asynchronous", asynchronous) else None
         if guesses is not None or warm_start is not None:
-            from .warm_start import read_warm_start  # with SQLite, which most runs never need
-
             books.guesses, books.earlier = read_warm_start(
                 space, guesses, warm_start, goal, limits.budget
             )
@@ -371,7 +369,7 @@ class Optimizer(Recordable):
 
     # The hooks of a subclass. Unless overridden, they lead to the algorithm given to `_use`.
 
-    def _use(self, make: Callable[..., A], **options: Any) -> A:
+    def _use[A: Algorithm](self, make: Callable[..., A], **options: Any) -> A:
         """Run the algorithm `make(setup, **options)`. The options are the constructor's own."""
         self.__options |= options
         if self.__books.sieve and options.get("popsize"):
@@ -532,7 +530,7 @@ class Optimizer(Recordable):
         }
 
     @classmethod
-    def from_record(cls, record: Record) -> "Optimizer":
+    def from_record(cls, record: Record) -> Optimizer:
         """The optimizer that goes on from `record`. A subclass's own constructor is not run."""
         self = unused_like(cls, record, {})
         self.__books.restore(record)

@@ -2,7 +2,6 @@
 
 import inspect
 import re
-import sys
 from collections import ChainMap
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Protocol, TypedDict
@@ -11,11 +10,6 @@ import numpy as np
 
 from asktell.errors import unknown_name
 from asktell.signatures import parameters_of, signature_of
-
-if sys.version_info >= (3, 11):  # the backport is slow to import
-    from typing import Unpack as Unpack
-else:
-    from typing_extensions import Unpack as Unpack
 
 
 class ArrayOrTensor(Protocol):

@@ -1,14 +1,12 @@
 """From an optimizer's record back to its constructor."""
 
 from collections.abc import Mapping
-from typing import Any, TypeVar
+from typing import Any
 
 from asktell.storage import Record, is_ours
 
-T = TypeVar("T")
 
-
-def unused_like(cls: type[T], record: Record, options: Mapping[str, object]) -> T:
+def unused_like[T](cls: type[T], record: Record, options: Mapping[str, object]) -> T:
     """An optimizer with the record's space and options, apart from `options`, and no results.
 
     A subclass's own constructor is not run: its attributes are as the record has them.

@@ -262,7 +262,7 @@ class SharedSearch:
 
     # Starting again.
 
-    def begun_again(self, table: Table, options: Mapping[str, object]) -> "SharedSearch":
+    def begun_again(self, table: Table, options: Mapping[str, object]) -> SharedSearch:
         """A search that has learned from `table` alone, with these changes to the options.
 
         It takes the results as if they came from elsewhere, since it would not have asked them.

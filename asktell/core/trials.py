@@ -35,7 +35,7 @@ class Table(NamedTuple):
     rows: np.ndarray
     vectors: np.ndarray  # as the books keep them; without columns if there are none
 
-    def select(self, index: slice | np.ndarray) -> "Table":
+    def select(self, index: slice | np.ndarray) -> Table:
         return Table(*(column[index] for column in self))
 
     def columns(self, space: Space, goal: ScalarGoal, **others: object) -> Columns:
@@ -72,7 +72,7 @@ class TrialBlock(Savable):
     @classmethod
     def blank(
         cls, capacity: int, constraint_count: int, width: int, vector_length: int
-    ) -> "TrialBlock":
+    ) -> TrialBlock:
         constraints = np.full((capacity, constraint_count), np.nan)
         ids, losses = np.empty(capacity, np.int64), np.empty(capacity)
         vectors = np.full((capacity, vector_length), np.nan)
@@ -103,7 +103,7 @@ class Trials:
         self._columns: Columns | None = None
 
     @classmethod
-    def of(cls, table: Table, space: Space, goal: ScalarGoal) -> "Trials":
+    def of(cls, table: Table, space: Space, goal: ScalarGoal) -> Trials:
         return cls(space, goal, [TrialBlock(table, len(table.ids))], len(table.ids))
 
     @property

@@ -1,7 +1,7 @@
 """The goals whose results are vectors, and the choice of a goal from a run's options."""
 
 from collections.abc import Iterable, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -15,9 +15,7 @@ from .goals import Outcomes, ReturnGoal, ScalarGoal
 from .options import Directions, Objectives
 from .outcomes import read_constraints
 from .vectors import VectorForm
-
-if TYPE_CHECKING:
-    from .optimizer import Optimizer
+lazy from .optimizer import Optimizer
 
 MOST_OBJECTIVES = 20
 _FRONT_METHODS = 'the default method, "auto"'  # those that say `serves_fronts`
@@ -143,7 +141,7 @@ def choose_goal(
     return FrontGoal(names, directions) if len(names) > 1 else ScalarGoal(directions[0])
 
 
-def suited_to(method: "type[Optimizer]", goal: ScalarGoal, target: float | None) -> ScalarGoal:
+def suited_to(method: type[Optimizer], goal: ScalarGoal, target: float | None) -> ScalarGoal:
     """The goal that `method` pursues when the options describe `goal`."""
     name = method.__name__
     if method.learns_from_episodes:

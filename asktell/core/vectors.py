@@ -11,7 +11,7 @@ from asktell.storage import Savable
 
 from .outcomes import CandidateName, as_number
 
-Vector = np.ndarray | float  # the float is NaN, for a failure
+type Vector = np.ndarray | float  # the float is NaN, for a failure
 
 
 class VectorForm(Savable):
@@ -94,7 +94,7 @@ class VectorForm(Savable):
             if array.dtype.kind == "O" and array.ndim:
                 return np.array([as_number(cell, candidate) for cell in array.ravel()])
             return np.array([as_number(result, candidate)])
-        except (TypeError, ValueError, RuntimeError):
+        except TypeError, ValueError, RuntimeError:
             if isinstance(result, list | tuple) and any(map(_is_array, result)):  # in blocks
                 return np.concatenate([self._as_floats(part, candidate) for part in result])
             raise TypeError(

@@ -17,6 +17,7 @@ from .noise.measurement import Measurement, repeated
 from .noise.recommendation import MOST_REPEATS, NoisyRecommendation, largest_jump, report_size
 from .noise.statistics import NoiseHints, summarize
 from .tally import Tally, Verdict
+lazy from .front.recommendation import CompromiseRecommendation
 
 TARGET_REACHED = "target reached"
 # Smaller budgets cannot spare their last evaluation, or one before their last few, for a test.
@@ -44,8 +45,6 @@ class Verifier(Savable):
         self._test_settles = self._tested_late = False
         self._recommendation = NoisyRecommendation(space, tally)
         if goal.kind == "front":
-            from .front.recommendation import CompromiseRecommendation
-
             self._recommendation = CompromiseRecommendation(space, tally)
         self._measurement: Measurement | None = None
         self._restart_is_due = False

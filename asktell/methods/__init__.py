@@ -3,13 +3,13 @@
 import importlib
 import os
 import re
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from asktell.errors import unknown_name
-
-if TYPE_CHECKING:
-    from asktell.core.optimizer import Optimizer
-    from asktell.policies.modules import Module
+lazy from asktell import storage
+lazy from asktell.core.optimizer import Optimizer
+lazy from asktell.policies.modules import Module, supplying, write_loaded
+lazy from asktell.storage.savable import find_class
 
 METHODS = {
     "auto": "auto.auto.Auto",
@@ -35,7 +35,7 @@ _FOR_POLICIES = ("policy.", "replay.")
 FOR_FUNCTIONS = [name for name, path in METHODS.items() if not path.startswith(_FOR_POLICIES)]
 
 
-def method_name(method: "str | type[Optimizer]") -> str:
+def method_name(method: str | type[Optimizer]) -> str:
     """The registry's name for a method's class, or for either of its names as people type them."""
     typed = method.__name__ if isinstance(method, type) else str(method)
     wanted = re.sub(r"[-_\s]", "", typed.lower())
@@ -45,14 +45,14 @@ def method_name(method: "str | type[Optimizer]") -> str:
     raise ValueError(unknown_name("method", typed, METHODS))
 
 
-def method_class(method: "str | type[Optimizer]") -> "type[Optimizer]":
+def method_class(method: str | type[Optimizer]) -> type[Optimizer]:
     if isinstance(method, type):
         return method
     module, _, class_name = METHODS[method_name(method)].rpartition(".")
     return getattr(importlib.import_module(f".{module}", __name__), class_name)
 
 
-def create(method: "str | type[Optimizer]", first_argument: Any, **options: Any) -> "Optimizer":
+def create(method: str | type[Optimizer], first_argument: Any, **options: Any) -> Optimizer:
     """An optimizer, by the name of its method.
 
     Args:
@@ -69,8 +69,6 @@ def create(method: "str | type[Optimizer]", first_argument: Any, **options: Any)
 
 def import_for(saved_names: list[str]) -> None:
     """A file can name only classes that are imported. Import its method, or if need be, all."""
-    from asktell.storage.savable import find_class
-
     for name, path in METHODS.items():
         if path.rpartition(".")[2] in saved_names:
             method_class(name)
@@ -81,7 +79,7 @@ def import_for(saved_names: list[str]) -> None:
             method_class(name)
 
 
-def load(path: str | os.PathLike[str], policy: "Module | None" = None) -> "Optimizer":
+def load(path: str | os.PathLike[str], policy: Module | None = None) -> Optimizer:
     """The optimizer that `opt.save(path)` wrote. No code from the file is run.
 
     Within one version and platform it goes on bit for bit. A file of an earlier version goes on
@@ -103,13 +101,8 @@ def load(path: str | os.PathLike[str], policy: "Module | None" = None) -> "Optim
         >>> len(load("state.zip").pending)
         6
     """
-    from asktell import storage
-    from asktell.core.optimizer import Optimizer
-
     if policy is None:
         return storage.load(path, Optimizer, import_for)
-    from asktell.policies.modules import supplying, write_loaded
-
     with supplying(policy):
         opt = storage.load(path, Optimizer, import_for)
     write_loaded(getattr(opt, "policy", None), opt.x)

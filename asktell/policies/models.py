@@ -63,11 +63,11 @@ class Model(Recordable):
         """A function that applies row `i` of `xs` to input `i`, whatever the other rows are."""
         raise NotImplementedError
 
-    def players(self, xs: np.ndarray) -> "Players":
+    def players(self, xs: np.ndarray) -> Players:
         """One for each row of `xs`, at the start of an episode."""
         return Players(self, xs)
 
-    def value_model(self, example: np.ndarray) -> "Model":
+    def value_model(self, example: np.ndarray) -> Model:
         """A model with one output for inputs like those in `example`."""
         return Perceptron([example[0].size, *_VALUE_LAYERS, 1])
 

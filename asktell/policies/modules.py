@@ -4,9 +4,9 @@ import contextlib
 import importlib
 from collections.abc import Iterator
 from contextvars import ContextVar
-from typing import TYPE_CHECKING, TypeAlias
 
 import numpy as np
+lazy import torch
 
 from asktell.arrays import Array
 from asktell.errors import SavedFileError
@@ -15,12 +15,9 @@ from asktell.storage import Record, Recordable
 from .distributions import Distribution
 from .policy import Policy
 
-if TYPE_CHECKING:
-    import torch
+type Module = torch.nn.Module
 
-Module: TypeAlias = "torch.nn.Module"
-
-_SUPPLIED: "ContextVar[Module | None]" = ContextVar("supplied module", default=None)
+_SUPPLIED: ContextVar[Module | None] = ContextVar("supplied module", default=None)
 
 
 class ModuleNeeded(SavedFileError):
@@ -35,7 +32,7 @@ class ModulePolicy(Policy):
     def write(self, x: np.ndarray) -> None:
         raise NotImplementedError
 
-    def restore(self, weights: "ModuleWeights") -> None:
+    def restore(self, weights: ModuleWeights) -> None:
         """Take on saved weights, or raise if they do not fit. `module` stays as it is."""
         raise NotImplementedError
 
@@ -80,7 +77,7 @@ def module_policy(module: Module, distribution: Distribution) -> ModulePolicy:
 
 
 @contextlib.contextmanager
-def supplying(policy: "Policy | Module | None") -> Iterator[None]:
+def supplying(policy: Policy | Module | None) -> Iterator[None]:
     """Files that are read meanwhile build their policies on this module, or on this policy's."""
     module = getattr(policy, "module", None) if isinstance(policy, Policy) else policy
     token = _SUPPLIED.set(module)

@@ -26,7 +26,7 @@ class Normalizer(Recordable):
         return in_use | noted | {"count": self._count}
 
     @classmethod
-    def from_record(cls, record: Record) -> "Normalizer":
+    def from_record(cls, record: Record) -> Normalizer:
         self = cls(record["continuous"])
         self.shift, self.scale = record["shift"], record["scale"]
         self._count, self._mean = record["count"], record["mean"]
@@ -80,7 +80,7 @@ class PixelScale(Normalizer):
         return {"largest": self.largest}
 
     @classmethod
-    def from_record(cls, record: Record) -> "PixelScale":
+    def from_record(cls, record: Record) -> PixelScale:
         return cls(**record)
 
     def observe(self, observations: np.ndarray) -> None:

@@ -46,7 +46,7 @@ class Policy(Recordable):
         return {"model": self.model, "distribution": self.distribution, "x0": self.x0}
 
     @classmethod
-    def from_record(cls, record: Record) -> "Policy":
+    def from_record(cls, record: Record) -> Policy:
         policy = object.__new__(cls)  # subclasses differ only in how they are constructed
         Policy.__init__(policy, record["model"], record["distribution"])
         policy.x0 = policy.read_parameters(record["x0"])
@@ -78,7 +78,7 @@ class Policy(Recordable):
             )
         return action
 
-    def actor(self, x: ArrayLike) -> "Actor":
+    def actor(self, x: ArrayLike) -> Actor:
         """`act` for one episode, through which it carries the state of a recurrent policy.
 
         Args:
@@ -157,7 +157,7 @@ class Policy(Recordable):
             raise ValueError(f"this policy has {self.x0.size} parameters; got {vector.size}")
         return vector
 
-    def starting_at(self, x: np.ndarray, distribution: Distribution) -> "Policy":
+    def starting_at(self, x: np.ndarray, distribution: Distribution) -> Policy:
         """A copy with `distribution`, whose `x0` takes from `x` the parameters that both have."""
         other = copy.copy(self)
         weights, own = np.split(x, [self.model.size])
@@ -165,7 +165,7 @@ class Policy(Recordable):
         other.x0 = np.append(weights, own if own.size == distribution.x0.size else distribution.x0)
         return other
 
-    def _at(self, x: ArrayLike, observations: ArrayLike, masks: ArrayLike | None) -> "Decisions":
+    def _at(self, x: ArrayLike, observations: ArrayLike, masks: ArrayLike | None) -> Decisions:
         inputs = self.model.read(np.asarray(observations))
         allowed = None if masks is None else self.distribution.read_masks(masks)
         return Decisions(self, self.read_parameters(x), inputs, allowed)
@@ -240,7 +240,7 @@ class Decisions:
         product = self._distribution.fisher(self.statistics, self._join(outputs, direction))
         return self._pull_back(product) / len(product)
 
-    def kl(self, new: "Decisions") -> float:
+    def kl(self, new: Decisions) -> float:
         return float(self._distribution.kl(self.statistics, new.statistics).mean())
 
     def entropy(self) -> float:

@@ -1,18 +1,16 @@
 """The figures of a study's page. All share one axis for the value."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+lazy from matplotlib.axes import Axes
+lazy from matplotlib.figure import Figure
 
 from asktell.plotting import BLUE, GREY, LOGARITHMIC_FROM, ORANGE, literal_text, new_figure
 
 from .columns import Column, without_penalties
 from .findings import Findings
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-    from matplotlib.figure import Figure
 
 _RED = "#b00020"
 MOST_DOTS = 5000  # of one kind, in one figure
@@ -29,7 +27,7 @@ class ValueAxis(NamedTuple):
     log: bool
 
     @classmethod
-    def fitting(cls, values: np.ndarray, maximize: bool) -> "ValueAxis":
+    def fitting(cls, values: np.ndarray, maximize: bool) -> ValueAxis:
         """It always reaches the best value, but not a penalty such as 1e30."""
         values = values[np.isfinite(values)]
         if not len(values):
@@ -44,7 +42,7 @@ class ValueAxis(NamedTuple):
         return cls(low, high, False)
 
 
-def progress_figure(findings: Findings, axis: ValueAxis) -> "Figure":
+def progress_figure(findings: Findings, axis: ValueAxis) -> Figure:
     figure = new_figure(9, 3.6)
     axes = figure.subplots()
     counts = np.arange(1, len(findings.values) + 1)
@@ -64,7 +62,7 @@ def progress_figure(findings: Findings, axis: ValueAxis) -> "Figure":
     return figure
 
 
-def variable_figure(column: Column, findings: Findings, axis: ValueAxis) -> "Figure":
+def variable_figure(column: Column, findings: Findings, axis: ValueAxis) -> Figure:
     figure = new_figure(3.6, 2.6)
     axes = figure.subplots()
     positions = np.clip(column.numbers, -_FARTHEST, _FARTHEST)
@@ -83,7 +81,7 @@ def variable_figure(column: Column, findings: Findings, axis: ValueAxis) -> "Fig
     return figure
 
 
-def _name_options(axes: "Axes", options: Sequence[str]) -> None:
+def _name_options(axes: Axes, options: Sequence[str]) -> None:
     step = len(options) // (_MOST_OPTIONS_NAMED + 1) + 1
     labels = [_label(option) for option in options[::step]]
     is_crowded = len(labels) * (max(map(len, labels)) + 1) > _LETTERS_ACROSS
@@ -98,7 +96,7 @@ def _label(option: str) -> str:
     return text if len(text) <= _LONGEST_OPTION else text[: _LONGEST_OPTION - 1] + "\u2026"
 
 
-def _draw_results(axes: "Axes", positions: np.ndarray, findings: Findings, axis: ValueAxis) -> None:
+def _draw_results(axes: Axes, positions: np.ndarray, findings: Findings, axis: ValueAxis) -> None:
     values = np.clip(findings.values, axis.low, axis.high)
     failed = np.isnan(values)
     is_beyond = ~failed & (values != findings.values)

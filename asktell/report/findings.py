@@ -41,7 +41,7 @@ class Findings:
     index: int = 0
 
     @classmethod
-    def of(cls, layout: Layout, title: str) -> "Findings":
+    def of(cls, layout: Layout, title: str) -> Findings:
         record, result = Record.of(layout), layout.study.result
         told = np.flatnonzero(record.is_told)
         variables = _columns(layout, record.settings[told])
@@ -104,7 +104,7 @@ class Findings:
     def recommended_value(self) -> float:
         return float(self.result.values[self.index])
 
-    def by_objective(self) -> list["Findings"]:
+    def by_objective(self) -> list[Findings]:
         return [replace(self, index=index) for index in range(len(self.objectives))]
 
     @property

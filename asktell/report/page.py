@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from html import escape
 
 import numpy as np
+lazy import matplotlib
 
 from asktell.errors import require
 from asktell.pages import image, page, paragraph, table
@@ -57,8 +58,6 @@ def render(findings: Findings) -> str:
 @contextlib.contextmanager
 def _text_left_to_the_browser() -> Iterator[None]:
     """It has fonts for every script, which Matplotlib has not."""
-    import matplotlib
-
     with matplotlib.rc_context({"svg.fonttype": "none"}), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
         yield

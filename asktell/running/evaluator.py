@@ -141,7 +141,7 @@ class Evaluator:
             for _, reply in sorted(replies.items())
         ]
 
-    def __enter__(self) -> "Evaluator":
+    def __enter__(self) -> Evaluator:
         return self
 
     def __exit__(self, *_: object) -> None:

@@ -4,9 +4,9 @@ import dataclasses
 import math
 import time
 from collections.abc import Callable
-from typing import TYPE_CHECKING
 
 import numpy as np
+lazy from tqdm import tqdm
 
 from asktell.adapters.function import Evaluated
 from asktell.core.batch import Batch
@@ -16,9 +16,6 @@ from asktell.core.result import FAILED, Result, shown
 
 from .evaluator import Evaluator
 from .journal import Journal
-
-if TYPE_CHECKING:
-    from tqdm import tqdm
 
 Callback = Callable[[Result], object]
 
@@ -40,7 +37,7 @@ class Driver:
         evaluator: Evaluator,
         journal: Journal | None,
         callback: Callback | None,
-        bar: "tqdm | None",
+        bar: tqdm | None,
         ceiling: int | None,
     ) -> None:
         self._opt, self._evaluator, self._journal = opt, evaluator, journal

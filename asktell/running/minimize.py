@@ -8,9 +8,10 @@ import itertools
 import math
 import os
 from collections.abc import Callable, Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
+lazy from tqdm.auto import tqdm
 
 from asktell import methods
 from asktell.adapters.function import Evaluated, FunctionSource, SpaceAware
@@ -29,9 +30,6 @@ from .executors import Executor, count_workers
 from .journal import Journal
 from .loop import Callback, Driver
 from .resume import carrying_result, open_checkpoint, resume, set_limits, with_function_down
-
-if TYPE_CHECKING:
-    from tqdm import tqdm
 
 _BUDGET_FOR_A_VARIABLE, _LARGEST_DEFAULT_BUDGET = 1000, 100_000
 _METHOD_FLAGS = ("noisy", "asynchronous", "residuals")
@@ -229,8 +227,6 @@ def _default_budget(x0: Any) -> int:
     return min(_BUDGET_FOR_A_VARIABLE * size, _LARGEST_DEFAULT_BUDGET)
 
 
-def _progress_bar(opt: Optimizer, untold: int) -> "tqdm":
-    from tqdm.auto import tqdm
-
+def _progress_bar(opt: Optimizer, untold: int) -> tqdm:
     done = opt.evaluations + untold
     return tqdm(total=opt.budget, initial=done, unit=" evaluations", leave=False)

@@ -13,6 +13,7 @@ from asktell.errors import check_positive
 
 from .executors import DaskClient, Executor, ExecutorBackend, core_count, count_workers
 from .transport import Broadcast, BroadcastRef, CacheMiss, Call, RemoteError, TaskArgument
+lazy from .workers import ProcessBackend  # pebble is slow to import
 
 _POLL_SECONDS = 2.0  # between looks for stranded tasks, and for workers that have joined
 
@@ -183,8 +184,6 @@ class Pool:
     def _started_backend(self) -> Backend:
         if self._backend is None:
             if self._executor is None:
-                from .workers import ProcessBackend  # pebble is slow to import
-
                 self._backend = ProcessBackend(self._function, self.workers)
             else:
                 self._backend = ExecutorBackend(self._executor)
@@ -214,7 +213,7 @@ class Pool:
             self._backend.close()
             self._backend = None
 
-    def __enter__(self) -> "Pool":
+    def __enter__(self) -> Pool:
         return self
 
     def __exit__(self, *_: object) -> None:

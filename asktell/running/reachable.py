@@ -1,5 +1,6 @@
 """What a user's function can reach: its closure, its data, and the globals that its code names."""
 
+import contextlib
 import copy
 import dis
 import functools
@@ -7,7 +8,7 @@ import gc
 import itertools
 import sys
 from collections.abc import Iterable, Iterator
-from types import CodeType, FrameType, FunctionType, ModuleType
+from types import CodeType, FrameType, FunctionType, LazyImportType, ModuleType
 
 # Their own globals hold nothing of the user's, and are slow to search.
 _LIBRARIES = sys.stdlib_module_names | {"asktell", "numpy", "scipy", "torch"}
@@ -15,7 +16,7 @@ _UNNAMED_METHODS = {"__call__", "__init__", "__post_init__", "__getitem__", "__i
 _CONSTRUCTORS = ("__init__", "__post_init__")  # they store only in the object that they make
 
 _LASTING_STORES = {"STORE_GLOBAL", "STORE_DEREF", "STORE_ATTR", "STORE_SUBSCR", "STORE_SLICE"}
-_STACK_SHUFFLES = ("SWAP", "ROT_", "EXTENDED_ARG")
+_STACK_SHUFFLES = ("SWAP", "EXTENDED_ARG")
 _KEEPING_CALLS = {"append", "extend", "setdefault", "update", "setattr", "set_state", "setstate"}
 _COPIERS = (copy, copy.copy, copy.deepcopy)
 _MEMOIZERS = (type(functools.cache(abs)), functools.cached_property)
@@ -61,6 +62,10 @@ class Reachable:
             return self._visit_function(thing)
         if issubclass(kind, ModuleType | type) and isinstance(thing, ModuleType | type):
             return self._visit_namespace(thing)
+        if type(thing) is LazyImportType:
+            with contextlib.suppress(ImportError):  # the function may never use it
+                return [thing.resolve()]
+            return ()
         if kind is FrameType:
             return ()
         return [item for item in gc.get_referents(thing) if type(item) not in (float, int, str)]
@@ -114,6 +119,5 @@ def _stores_for_later(code: CodeType, instructions: list[dis.Instruction]) -> bo
 
 
 def _is_in_place(step: dis.Instruction) -> bool:
-    """Whether it is the operation of an assignment such as `+=`, in any version of Python."""
-    is_operator = step.opname == "BINARY_OP" and step.argrepr.endswith("=")
-    return is_operator or step.opname.startswith("INPLACE_")
+    """Whether it is the operation of an assignment such as `+=`."""
+    return step.opname == "BINARY_OP" and step.argrepr.endswith("=")

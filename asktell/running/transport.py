@@ -1,18 +1,18 @@
 """What travels to a worker and back. Large things go once, and the worker keeps them."""
 
 import io
+import operator
 import pickle
 import threading
 import traceback
 import uuid
 from collections import OrderedDict
 from collections.abc import Callable, Sequence
-from types import FunctionType
-from typing import Any, Generic, TypeVar
+from types import FunctionType, LazyImportType
+from typing import Any
 
 import cloudpickle
 
-T = TypeVar("T")
 _Reduced = tuple[Callable[..., object], tuple[object, ...]]
 
 _FUNCTION_ATTRIBUTES = (
@@ -25,10 +25,12 @@ _cache_lock = threading.Lock()
 
 
 class _Pickler(cloudpickle.Pickler):
-    """From Python 3.14, an annotation may name what is imported only for a type checker.
-    cloudpickle evaluates annotations, so such a function travels without them."""
+    """cloudpickle knows no lazy imports, and evaluates annotations. Those may name what is imported
+    only for a type checker, and such a function travels without them."""
 
     def reducer_override(self, thing: object) -> object:
+        if type(thing) is LazyImportType:
+            return operator.getitem, ([thing.resolve()], 0)
         try:
             return super().reducer_override(thing)
         except NameError:
@@ -50,7 +52,7 @@ def _dumps(value: object) -> bytes:
     return file.getvalue()
 
 
-class Broadcast(Generic[T]):
+class Broadcast[T]:
     """A value that many tasks need. It is pickled at most once, and each worker caches it.
 
     A worker that has a copy of its own passes it to `setup` first.
@@ -113,7 +115,7 @@ class _ReceivedRef:
         self.get()
 
 
-def _store(key: str, value: T, setup: Callable[[T], None] | None) -> None:
+def _store[T](key: str, value: T, setup: Callable[[T], None] | None) -> None:
     if setup:
         setup(value)
     _cache[key] = value

@@ -31,7 +31,7 @@ class Places(NamedTuple):
     others: list[str]
 
     @classmethod
-    def find(cls, header: list[str], layout: Layout) -> "Places":
+    def find(cls, header: list[str], layout: Layout) -> Places:
         limits = layout.limits or unnamed_limits(_count_added(constraint_name, header, layout))
         outputs = layout.outputs
         if layout.residuals is not None:

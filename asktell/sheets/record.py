@@ -25,7 +25,7 @@ class Record(NamedTuple):
     reasons: list[str | None]
 
     @classmethod
-    def of(cls, layout: Layout) -> "Record":
+    def of(cls, layout: Layout) -> Record:
         trials = layout.study.trials
         ids, variables = trials["candidate"], layout.variables.values()
         columns = list(trials.values())[-len(variables) :]  # by place, since some are renamed

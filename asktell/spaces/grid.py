@@ -26,7 +26,7 @@ class Grid(Savable):
         self._first, self._stride = np.where(self._units > 1, np.rint(scaled), scaled)
 
     @classmethod
-    def continuous(cls, size: int) -> "Grid":
+    def continuous(cls, size: int) -> Grid:
         return cls(np.zeros(size), np.zeros(size))
 
     def positions(self, rows: np.ndarray) -> np.ndarray:

@@ -83,7 +83,7 @@ class NamedSpace(Space):
         return {"variables": self.variables}
 
     @classmethod
-    def _from_variables(cls, record: Record) -> "NamedSpace":
+    def _from_variables(cls, record: Record) -> NamedSpace:
         return cls(record["variables"])
 
     def _limits(self) -> tuple[np.ndarray, np.ndarray]:

@@ -4,6 +4,8 @@ import zlib
 from typing import NamedTuple
 
 import numpy as np
+lazy from scipy import sparse
+lazy from scipy.optimize import Bounds, milp, nnls
 
 from asktell.storage import Savable, make_generator
 
@@ -231,9 +233,6 @@ class Polytope(Savable):
 
     def _solve_exactly(self, row: np.ndarray) -> np.ndarray:
         """The least sum of moves, by integer programming. Its unknowns are steps and moves."""
-        from scipy import sparse
-        from scipy.optimize import Bounds, milp
-
         size, grid = len(row), self._grid
         steps = np.where(self._whole, grid.steps, 1)
         eye, stretch, offset = sparse.eye_array(size), sparse.diags_array(steps), row - grid.origins
@@ -255,11 +254,9 @@ class Polytope(Savable):
 
 def nonnegative_least_squares(matrix: np.ndarray, target: np.ndarray) -> np.ndarray:
     """Zeros if the solver fails, by overflow or by cycling: callers check what they get."""
-    from scipy.optimize import nnls
-
     try:
         return nnls(matrix, target, maxiter=30 * matrix.shape[1])[0]
-    except (RuntimeError, ValueError):
+    except RuntimeError, ValueError:
         return np.zeros(matrix.shape[1])
 
 

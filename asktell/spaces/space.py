@@ -58,7 +58,7 @@ class Space(Recordable):
         return record
 
     @classmethod
-    def from_record(cls, record: Record) -> "Space":
+    def from_record(cls, record: Record) -> Space:
         space = cls._from_variables(record)
         if "linear" in record:
             space.restrict(LinearLimits(*record["linear"]))
@@ -71,7 +71,7 @@ class Space(Recordable):
         return record
 
     @classmethod
-    def _from_variables(cls, record: Record) -> "Space":
+    def _from_variables(cls, record: Record) -> Space:
         return cls(record["x0"], record["bounds"], keep_array_type=True)
 
     def restrict(self, limits: LinearLimits) -> None:

@@ -43,7 +43,7 @@ class TensorSpace(Space):
         self.sigmas = tuple(sigmas)
 
     @classmethod
-    def of(cls, source: TensorSource, bounds: object, constraints: object) -> "TensorSpace":
+    def of(cls, source: TensorSource, bounds: object, constraints: object) -> TensorSpace:
         x0 = source.read()
         space = cls(x0, bounds, source.shapes, source.sigmas)
         if (limits := read_linear(constraints, x0, space.size)) is not None:
@@ -55,7 +55,7 @@ class TensorSpace(Space):
         return super().to_record() | {"shapes": shapes, "sigmas": list(self.sigmas)}
 
     @classmethod
-    def _from_variables(cls, record: Record) -> "TensorSpace":
+    def _from_variables(cls, record: Record) -> TensorSpace:
         return cls(record["x0"], record["bounds"], record["shapes"], record["sigmas"])
 
     def lengths(self, by_variable: np.ndarray) -> np.ndarray:

@@ -296,7 +296,7 @@ class Choice(Variable):
         return self._with_condition(record | {"ordered": True} if self.ordered else record)
 
     @classmethod
-    def from_record(cls, record: Record) -> "Choice":
+    def from_record(cls, record: Record) -> Choice:
         choice = cls(
             record["options"], ordered=record.get("ordered", False), when=record.get("when")
         )
@@ -359,7 +359,7 @@ class Permutation(Variable):
         return self._with_condition({"items": self.items, "start_indices": self.start})
 
     @classmethod
-    def from_record(cls, record: Record) -> "Permutation":
+    def from_record(cls, record: Record) -> Permutation:
         permutation = cls(record["items"], when=record.get("when"))
         permutation.start = record["start_indices"]
         return permutation

@@ -6,18 +6,18 @@ import uuid
 import zipfile
 from collections.abc import Callable
 from pathlib import Path
-from typing import IO, Any, TypeVar
+from typing import IO, Any
 
 from asktell.errors import SavedFileError
 
 from .encoding import Decoder, Encoder
 from .members import ArrayReader, ArrayWriter
 from .savable import Recordable, find_class
+lazy from . import format1
 
 FORMAT_VERSION = 2
 _DOCUMENT = "asktell.json"
 _DATABASE_HEADER = b"SQLite format 3"
-T = TypeVar("T", bound=Recordable)
 # Gets the names of the classes in a file's state, if it has one, in time to import them.
 Prepare = Callable[[list[str]], None]
 
@@ -40,7 +40,9 @@ def save(thing: Recordable, path: str | os.PathLike[str]) -> None:
         draft.unlink(missing_ok=True)
 
 
-def load(path: str | os.PathLike[str], expected: type[T], prepare: Prepare | None = None) -> T:
+def load[T: Recordable](
+    path: str | os.PathLike[str], expected: type[T], prepare: Prepare | None = None
+) -> T:
     source = Path(path).expanduser()
     if _is_database(source):
         raise SavedFileError(
@@ -80,7 +82,9 @@ def write(thing: Recordable, file: IO[bytes]) -> None:
         arrays.write(archive)
 
 
-def read(file: IO[bytes], expected: type[T], name: str, prepare: Prepare | None = None) -> T:
+def read[T: Recordable](
+    file: IO[bytes], expected: type[T], name: str, prepare: Prepare | None = None
+) -> T:
     try:
         with zipfile.ZipFile(file) as archive:
             # We never compress, and refusing it bounds memory by the file's size.
@@ -92,7 +96,7 @@ def read(file: IO[bytes], expected: type[T], name: str, prepare: Prepare | None 
             thing = _decode(document, ArrayReader(archive))
     except SavedFileError as error:
         raise type(error)(f"cannot load {name}: {error}") from None
-    except (ImportError, MemoryError):
+    except ImportError, MemoryError:
         raise
     except Exception as error:  # damage surfaces as many types from zipfile, json and NumPy
         raise SavedFileError(
@@ -111,8 +115,6 @@ def _decode(document: dict[str, Any], arrays: ArrayReader) -> object:
             "asktell reads; upgrade asktell"
         )
     if version == 1:
-        from . import format1
-
         return format1.read(document["root"], arrays)
     state = document.get("state")
     if state and _is_current(state["versions"]):

@@ -6,7 +6,6 @@ import math
 import os
 import time
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from typing import TypeVar
 
 from . import archive, database, tables
 from .database import Cell, Row, edited, explained
@@ -16,7 +15,6 @@ from .savable import Recordable
 from .staging import StagingArea, can_stage, staged_rows
 
 _MOST_SECONDS_AT_RISK = 1.0  # of work, in a power cut
-T = TypeVar("T", bound=Recordable)
 
 
 class OtherSettings(ValueError):
@@ -207,7 +205,7 @@ class Checkpoint:
             if self.settings != self.saved_settings:
                 self._write_settings()
 
-    def load(self, expected: type[T], earlier: bool = False) -> T | None:
+    def load[T: Recordable](self, expected: type[T], earlier: bool = False) -> T | None:
         """The snapshot, or the earlier one, if there is one."""
         if earlier and self._version != database.FORMAT_VERSION:
             return None
@@ -227,7 +225,7 @@ class Checkpoint:
             if database.columns_of(self._db, "staged"):
                 self._settle()
 
-    def __enter__(self) -> "Checkpoint":
+    def __enter__(self) -> Checkpoint:
         return self
 
     def __exit__(self, *_: object) -> None:

@@ -55,7 +55,7 @@ class Encoder:
 
     def _encode_shareable(self, thing: Any) -> dict[str, Any]:
         if isinstance(thing, np.ndarray) and _is_small(thing):
-            order: Literal["C", "F"] = "F" if np.isfortran(thing) else "C"  # BLAS rounds by it
+            order: Literal["C", "F"] = "F" if thing.flags.fnc else "C"  # BLAS rounds by it
             layout = {"dtype": thing.dtype.str, "shape": list(thing.shape), "order": order}
             return {"$numbers": base64.b64encode(thing.tobytes(order)).decode(), **layout}
         if isinstance(thing, np.ndarray):

@@ -95,7 +95,7 @@ def _describe_items(items: Any) -> Any:
         return [describe(item) for item in items]
     try:
         return _digest(np.asarray(items).astype("<f8", casting="same_kind").tobytes())
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         return _digest(json.dumps([describe(item) for item in items]).encode())
 
 
@@ -126,7 +126,7 @@ def _source(function: Any) -> str:
     if function.__code__.co_name != "<lambda>":
         try:
             return ast.unparse(ast.parse(textwrap.dedent(inspect.getsource(function))))
-        except (OSError, SyntaxError):  # typed at a prompt
+        except OSError, SyntaxError:  # typed at a prompt
             pass
     return _compiled(function.__code__)
 

@@ -42,6 +42,6 @@ class ArrayReader:
         tensor = torch.from_numpy(raw).view(getattr(torch, dtype)).reshape(shape)
         try:
             return tensor.to(device)
-        except (AssertionError, RuntimeError, ImportError):  # as each backend says "not here"
+        except AssertionError, RuntimeError, ImportError:  # as each backend says "not here"
             self.moved_tensors = True
             return tensor

@@ -11,7 +11,7 @@ Record = dict[str, Any]
 
 _USER = "user:"
 _SCRIPTS = ("", "__main__", "__mp_main__")  # module names that do not say which file it is
-_CLASSES: dict[str, type["Savable"]] = {}
+_CLASSES: dict[str, type[Savable]] = {}
 
 
 def is_ours(cls: type) -> bool:
@@ -45,7 +45,7 @@ class Savable:
     def __getstate__(self) -> dict[str, Any]:
         return {name: item for name, item in vars(self).items() if name not in self._transient}
 
-    def stand_in(self) -> "Recordable | None":
+    def stand_in(self) -> Recordable | None:
         """For an object that holds code: the record that both layers of a file get instead."""
         return None
 
@@ -61,7 +61,7 @@ class Recordable(Savable):
         raise NotImplementedError
 
     @classmethod
-    def from_record(cls, record: Record) -> "Recordable":
+    def from_record(cls, record: Record) -> Recordable:
         """By default, a record holds the constructor's arguments."""
         return cls(**record)
 

@@ -43,7 +43,7 @@ class StudyFile:
             return database.format_version(db, self.path, self.name) is None
 
     @contextlib.contextmanager
-    def reading(self) -> Iterator["Transaction"]:
+    def reading(self) -> Iterator[Transaction]:
         self._check_exists()
         with database.reading(self.path, self.name, _BUSY_SECONDS) as db:
             if database.format_version(db, self.path, self.name) is None:
@@ -51,7 +51,7 @@ class StudyFile:
             yield Transaction(db, self.name, self._columns)
 
     @contextlib.contextmanager
-    def writing(self, create: bool = False) -> Iterator["Transaction"]:
+    def writing(self, create: bool = False) -> Iterator[Transaction]:
         """All of the block's changes are on the disk when it ends, or none if it raises."""
         if not create:
             self._check_exists()

@@ -36,7 +36,7 @@ class State:
         self._length: int | None = None  # of the history, once rows after the snapshot are learned
         self._is_changed = False
 
-    def refreshed(self, file: Transaction) -> "State":
+    def refreshed(self, file: Transaction) -> State:
         """Itself if it is still good, which saves loading. It may have to `catch_up`."""
         snapshot = file.snapshot()
         is_good = snapshot == self._snapshot and self._length in (None, file.length())

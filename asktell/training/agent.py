@@ -232,7 +232,7 @@ class Agent(Recordable):
             raise ValueError(f"done needs True or False for each of {len(players)} episode(s)")
         players.restart(np.flatnonzero(flags).tolist())
 
-    def moved_to(self, theirs: Interface) -> "Agent":
+    def moved_to(self, theirs: Interface) -> Agent:
         """A copy for the environment behind `theirs`, which must have the same spaces."""
         ours = copy.deepcopy(self.interface)
         observations, shape = theirs.observations, ours.observations.shape

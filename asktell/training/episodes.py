@@ -58,7 +58,7 @@ class EpisodeJob(Recordable):
             "max_steps": self.max_steps,
         }
 
-    def part(self, start: int, stop: int) -> "EpisodeJob":
+    def part(self, start: int, stop: int) -> EpisodeJob:
         xs = self.xs if len(self.xs) == 1 else self.xs[start:stop]
         return replace(self, xs=xs, seeds=self.seeds[start:stop])
 
@@ -186,7 +186,7 @@ class StepBudget(NamedTuple):
     def steps_left(self) -> int:
         return self.until - self.runner.steps
 
-    def at_most(self, steps: int) -> "StepBudget":
+    def at_most(self, steps: int) -> StepBudget:
         return StepBudget(
             self.runner, self.rng, min(self.until, self.runner.steps + steps), self.limit
         )

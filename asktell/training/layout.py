@@ -126,7 +126,7 @@ class TextPart(ObservationPart):
 class OneOfPart(ObservationPart):
     """Which option it is, then a block for each option: zeros for all but that one."""
 
-    def __init__(self, path: KeyPath, options: list["ObservationLayout"]) -> None:
+    def __init__(self, path: KeyPath, options: list[ObservationLayout]) -> None:
         self._ends = np.cumsum([len(options), *(option.width for option in options)])
         self.path, self.width, self.options = path, int(self._ends[-1]), options
 

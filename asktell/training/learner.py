@@ -62,7 +62,7 @@ class Learner(Recordable):
         }
 
     @classmethod
-    def from_record(cls, record: Record) -> "Learner":
+    def from_record(cls, record: Record) -> Learner:
         self = cls(record["method"], record["interface"], record["policy"], record["optimizer"])
         self.estimate = record["estimate"]
         self.levels, self.marks = record["levels"], record["marks"]

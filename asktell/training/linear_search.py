@@ -52,7 +52,7 @@ class LinearSearch(Learner):
         return super().to_record() | own | {"restarts": self.restarts, "horizon": self.horizon}
 
     @classmethod
-    def from_record(cls, record: Record) -> "LinearSearch":
+    def from_record(cls, record: Record) -> LinearSearch:
         self = cls(record["interface"], record["seed"], record["wave"])
         self.policy = record["policy"]
         self.optimizer, self.estimate = record["optimizer"], record["estimate"]

@@ -8,6 +8,7 @@ from concurrent.futures import Executor
 from dataclasses import dataclass, field
 
 import numpy as np
+lazy from tqdm import tqdm
 
 from asktell.errors import check_count, check_number
 from asktell.methods.policy.for_policies import policy_method_name
@@ -221,8 +222,6 @@ def _resume(
 
 @contextlib.contextmanager
 def _progress_bar(start: int, limit: int) -> Iterator[Callback]:
-    from tqdm import tqdm
-
     with tqdm(total=limit, initial=start, unit=" steps", unit_scale=True, leave=False) as bar:
 
         def show(latest: CurvePoint) -> None:

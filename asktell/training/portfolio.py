@@ -61,7 +61,7 @@ class Portfolio(Recordable):
         }
 
     @classmethod
-    def from_record(cls, record: Record) -> "Portfolio":
+    def from_record(cls, record: Record) -> Portfolio:
         self = cls(record["learners"], record["rng"])
         self.checker, self.references = record["checker"], record["references"]
         self.steps, self.checking_steps = record["steps"], record["checking_steps"]

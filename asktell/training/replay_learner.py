@@ -122,7 +122,7 @@ class ReplayLearner(Learner):
         return super().to_record() | {"options_if_ending": self.options_if_ending}
 
     @classmethod
-    def from_record(cls, record: Record) -> "ReplayLearner":
+    def from_record(cls, record: Record) -> ReplayLearner:
         self = super().from_record(record)
         assert isinstance(self, ReplayLearner)
         self.options_if_ending = record["options_if_ending"]

@@ -128,7 +128,7 @@ class RecentReturns(Recordable):
         self._sizes = np.append(self._sizes, sizes)[-_MOST_RECENT:]
         self._sampled = np.append(self._sampled, sampled)[-_MOST_RECENT:]
 
-    def akin_to(self, agent: Agent) -> "RecentReturns":
+    def akin_to(self, agent: Agent) -> RecentReturns:
         """Those played by policies of the agent's size: another learner's say little of it. Nor
         do greedy episodes, which may be stuck in a loop, of an agent that samples."""
         akin = self._sizes == agent.x.size

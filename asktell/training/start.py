@@ -35,7 +35,7 @@ class Start(NamedTuple):
 
 
 def read_start(
-    source: EpisodeSource, policy: "Policy | Module | None", agent: Agent | None
+    source: EpisodeSource, policy: Policy | Module | None, agent: Agent | None
 ) -> Start | None:
     if agent is not None:
         return Start(agent.moved_to(source.interface(as_index=False)), is_trained=True)
@@ -45,7 +45,7 @@ def read_start(
     return Start(Agent(policy, policy.x0, interface), is_trained=False)
 
 
-def fit_to_source(given: "Policy | Module", source: EpisodeSource) -> tuple[Policy, Interface]:
+def fit_to_source(given: Policy | Module, source: EpisodeSource) -> tuple[Policy, Interface]:
     """The user's policy or module as a policy, and an interface that gives it what it takes."""
     actions = source.interface(as_index=False).actions.distribution(learn_std=True)
     policy = given if isinstance(given, Policy) else module_policy(given, actions)

@@ -208,7 +208,7 @@ def problem(model, data, reduces=False):
             try:
                 with sklearn.config_context(assume_finite=True, skip_parameter_validation=True):
                     return _score(make(**settings).fit(split.train, split.y_train), split)
-            except (ValueError, np.linalg.LinAlgError):  # the fit has diverged
+            except ValueError, np.linalg.LinAlgError:  # the fit has diverged
                 return np.nan
 
     return Problem(preparation(reduces) | space, objective)

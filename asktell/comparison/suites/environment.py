@@ -3,16 +3,19 @@
 import contextlib
 import dataclasses
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING, cast
+from typing import cast
 
 import numpy as np
 from numpy.typing import DTypeLike
+lazy import gymnasium
 
 from asktell.comparison.problem import Problem
 from asktell.core.batch import Batch
 from asktell.core.trajectory import Trajectory
 from asktell.errors import check_count
 from asktell.policies import Policy
+lazy from asktell.adapters.gymnasium import GymTask
+lazy from asktell.adapters.gymnasium.registry import with_kwargs
 
 from .base import (
     DEFAULT_REPEATS,
@@ -26,11 +29,6 @@ from .base import (
     read_sigma,
 )
 
-if TYPE_CHECKING:
-    import gymnasium
-
-    from asktell.adapters.gymnasium import GymTask
-
 # Of random play, to learn the scales of the observations. Only their order of magnitude matters.
 _SCALING_EPISODES = 5
 
@@ -43,7 +41,7 @@ class Environment(Suite):
 
     def __init__(
         self,
-        env: "str | Callable[..., gymnasium.Env]",
+        env: str | Callable[..., gymnasium.Env],
         seeds: Seeds,
         budget: Budget,
         *,
@@ -52,8 +50,6 @@ class Environment(Suite):
         sigma: float | None = None,
         repeats: int = DEFAULT_REPEATS,
     ) -> None:
-        from asktell.adapters.gymnasium.registry import with_kwargs
-
         self._env = with_kwargs(env, env_kwargs)
         self._hidden = hidden
         self.repeats = check_count("repeats", repeats)
@@ -64,9 +60,7 @@ class Environment(Suite):
         self.title = make_title(name, self.cases, budget)
         self.identity = [env, env_kwargs, hidden, sigma, repeats]
 
-    def _task(self) -> "contextlib.closing[GymTask]":
-        from asktell.adapters.gymnasium import GymTask
-
+    def _task(self) -> contextlib.closing[GymTask]:
         return contextlib.closing(GymTask(self._env, self._hidden))
 
     @contextlib.contextmanager
@@ -95,7 +89,7 @@ class _SeededEpisodes:
     statistics would make the function depend on who has called it.
     """
 
-    def __init__(self, task: "GymTask", rng: np.random.Generator) -> None:
+    def __init__(self, task: GymTask, rng: np.random.Generator) -> None:
         self._task, self._rng = task, rng
         self._seeds: dict[int, int] = {}
         seeds = [self._new_seed() for _ in range(_SCALING_EPISODES)]
@@ -117,7 +111,7 @@ class _SeededEpisodes:
         episodes = self._play(_Request(x, seeds, sample_actions=False))
         return [-float(episode.total_reward) for episode in episodes]
 
-    def _play(self, request: "_Request") -> list[Trajectory]:
+    def _play(self, request: _Request) -> list[Trajectory]:
         return self._task(cast(Batch, request))
 
     def _new_seed(self) -> int:

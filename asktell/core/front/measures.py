@@ -1,6 +1,7 @@
 """Dominance and hypervolume. `values` has a row for each point, and every column is minimized."""
 
 import numpy as np
+lazy import moocore
 
 _MOST_FOR_SHARES, _MOST_FOR_VOLUME = 3, 4  # objectives; beyond them the exact measure is too slow
 _BLOCK = 256  # rows compared with a front at once
@@ -8,21 +9,15 @@ _BLOCK = 256  # rows compared with a front at once
 
 def nondominated(values: np.ndarray) -> np.ndarray:
     """The rows that no other beats or equals in every column. Of equal rows, the first."""
-    import moocore
-
     return np.flatnonzero(moocore.is_nondominated(values)) if len(values) else np.empty(0, int)
 
 
 def layers(values: np.ndarray) -> np.ndarray:
     """The lowest for the rows that nothing dominates, one more for those next behind, and so on."""
-    import moocore
-
     return moocore.pareto_rank(values)
 
 
 def hypervolume(values: np.ndarray, reference: np.ndarray) -> float:
-    import moocore
-
     return float(moocore.hypervolume(values, ref=reference)) if len(values) else 0.0
 
 
@@ -63,8 +58,6 @@ def improvements(values: np.ndarray, front: np.ndarray, reference: np.ndarray) -
 
 def shares(front: np.ndarray, reference: np.ndarray) -> np.ndarray:
     """The hypervolume that only this point adds; with many objectives, a cube inside that."""
-    import moocore
-
     if front.shape[1] <= _MOST_FOR_SHARES:
         return np.maximum(moocore.hv_contributions(front, ref=reference), 0)  # despite rounding
     sides = np.empty(len(front))

@@ -28,7 +28,7 @@ class FrontTable(NamedTuple):
     vectors: np.ndarray
     constraints: np.ndarray  # without columns if there are none
 
-    def select(self, index: np.ndarray) -> "FrontTable":
+    def select(self, index: np.ndarray) -> FrontTable:
         return FrontTable(*(column[index] for column in self))
 
 

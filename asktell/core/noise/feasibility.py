@@ -1,6 +1,7 @@
 """Moving an estimate of the optimum inside the constraints, which recent samples map out."""
 
 import numpy as np
+lazy from scipy.optimize import nnls
 
 from asktell import arrays
 from asktell.arrays import Array
@@ -159,8 +160,6 @@ class Projection(Savable):
 
 def _shortest_step(normals: np.ndarray, depths: np.ndarray) -> np.ndarray:
     """The shortest step with `depths + normals @ step <= 0`, from the dual problem."""
-    from scipy.optimize import nnls
-
     deepest = np.argsort(-depths)[:_MOST_CONSTRAINTS]
     normals, depths = normals[deepest], depths[deepest]
     size = depths.max(initial=0)

@@ -4,6 +4,7 @@ import math
 from typing import NamedTuple
 
 import numpy as np
+lazy from scipy.special import ndtri, stdtrit
 
 from asktell.arrays import Array
 from asktell.core.generation import Generation
@@ -49,8 +50,6 @@ def summarize(row: Array, repeats: Generation, hints: NoiseHints) -> Verdict | N
 
 
 def _standard_error(losses: np.ndarray, hints: NoiseHints) -> float:
-    from scipy.special import stdtrit
-
     count, (mean, variance) = len(losses), moments(losses)
     if not math.isfinite(mean + variance):
         return math.inf
@@ -68,8 +67,6 @@ def _standard_error(losses: np.ndarray, hints: NoiseHints) -> float:
 def confirms(verdict: Verdict, target_loss: float, attempt: int) -> bool:
     """Whether the true loss is at most the target. Each attempt gets a smaller share of the
     chance of error, so that the shares of any number of attempts have a bounded sum."""
-    from scipy.special import ndtri
-
     chance = _FALSE_CONFIRMATIONS / (attempt * (attempt + 1))
     margin = -float(ndtri(chance)) * (verdict.error or 0.0)
     return not verdict.violation and verdict.loss + margin <= target_loss

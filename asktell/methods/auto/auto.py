@@ -1,10 +1,11 @@
 """The default method as users construct it."""
 
 from collections.abc import Iterable
+from typing import Unpack
 
 from asktell.core.algorithm import Algorithm, Setup
 from asktell.core.optimizer import Optimizer
-from asktell.core.options import SharedOptionsAndSigma, Start, Unpack
+from asktell.core.options import SharedOptionsAndSigma, Start
 from asktell.errors import check_choice, check_count
 from asktell.methods.front.search import FrontSearch
 

@@ -58,7 +58,7 @@ class Stage(Savable):
     def _give_up(self, generation: Generation, findings: Findings) -> str | None:
         return None
 
-    def again(self) -> "Stage":
+    def again(self) -> Stage:
         """The same stage, to go on after it has been accounted for."""
         self.ending, self.spent, self.generations = None, 0, 0
         return self

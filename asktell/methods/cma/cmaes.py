@@ -1,9 +1,9 @@
 """CMA-ES as users construct it."""
 
-from typing import Any
+from typing import Any, Unpack
 
 from asktell.core.optimizer import Optimizer
-from asktell.core.options import SharedOptions, Sigma, Start, Unpack
+from asktell.core.options import SharedOptions, Sigma, Start
 from asktell.errors import check_choice, check_count, check_flag
 
 from .algorithm import CMA, FORMS

@@ -1,7 +1,9 @@
 """The discrete search as users construct it."""
 
+from typing import Unpack
+
 from asktell.core.optimizer import Optimizer
-from asktell.core.options import SharedOptions, Sigma, Start, Unpack
+from asktell.core.options import SharedOptions, Sigma, Start
 from asktell.errors import check_count
 
 from .search import IteratedSearch

@@ -32,7 +32,7 @@ class EffectTable(Savable):
         self.effects, self.hazards = np.zeros((count, 1)), np.full(count, _SURE)
         self.measured_at, self.changed_at = np.full(count, -1), np.zeros(len(slots.columns), int)
 
-    def copy(self) -> "EffectTable":
+    def copy(self) -> EffectTable:
         copied = copy.copy(self)
         vars(copied).update({name: array.copy() for name, array in vars(self).items()})
         return copied

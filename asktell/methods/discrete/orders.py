@@ -4,6 +4,7 @@ import math
 from typing import NamedTuple
 
 import numpy as np
+lazy from scipy.optimize import linear_sum_assignment
 
 from asktell.spaces.named import NamedSpace
 
@@ -169,8 +170,6 @@ class Swaps(Rearrangements):
             return super().jump(kind, here, rng)
         if (self.size + 2) ** 2 > _MOST_WEIGHTS:
             return None
-        from scipy.optimize import linear_sum_assignment
-
         spreads = rng.uniform(*_DARING) * self._miss * np.sqrt(self._variances)
         drawn = rng.normal(self._weights, spreads).reshape(self.size + 2, -1)
         row = here.row.copy()

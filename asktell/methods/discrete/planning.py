@@ -1,6 +1,7 @@
 """A good set of changes under constraints, if their effects add up."""
 
 import numpy as np
+lazy from scipy.optimize import linprog
 
 _MOST_CHANGES = 400  # that the linear program is given
 _CORE = 12  # changes whose every combination is tried
@@ -34,8 +35,6 @@ def _solve(costs: np.ndarray, matrix: np.ndarray, limits: np.ndarray) -> np.ndar
 
     SciPy's integer solver would take ten times as long, and now and then prints to the terminal.
     """
-    from scipy.optimize import linprog
-
     relaxed = linprog(costs, matrix, limits, bounds=(0, 1), options={"presolve": False})
     if not relaxed.success:
         return np.zeros(len(costs), bool)

@@ -18,7 +18,7 @@ class Trial(Savable):
     def __init__(
         self,
         row: np.ndarray,
-        parent: "Trial | None" = None,
+        parent: Trial | None = None,
         source: int = UNPLANNED,
         move: tuple[int, ...] = (),
     ) -> None:

@@ -1,11 +1,13 @@
 """A global search along each coordinate, for separable problems."""
 
+from typing import Unpack
+
 import numpy as np
 
 from asktell.core.algorithm import Algorithm, Setup
 from asktell.core.generation import Generation, Points
 from asktell.core.optimizer import Optimizer
-from asktell.core.options import SharedOptions, Sigma, Start, Unpack
+from asktell.core.options import SharedOptions, Sigma, Start
 from asktell.methods.reasons import UNBOUNDED
 
 from .stencil import AlongAxes

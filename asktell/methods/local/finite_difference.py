@@ -3,7 +3,7 @@
 import functools
 import math
 from collections.abc import Mapping
-from typing import NamedTuple
+from typing import NamedTuple, Unpack
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 from asktell.arrays import HUGE
 from asktell.core.algorithm import Setup, Summary
 from asktell.core.generation import Generation, Points, best_of
-from asktell.core.options import SharedOptionsAndSigma, Start, Unpack
+from asktell.core.options import SharedOptionsAndSigma, Start
 from asktell.errors import check_choice, check_count, check_memory
 from asktell.methods.gradient import GradientAlgorithm, GradientMethod
 from asktell.methods.reasons import UNBOUNDED, VALUES_EQUAL

@@ -47,7 +47,7 @@ class GaussianProcess(Savable):
     def _roughness(self) -> float:
         return np.exp(self._logs[-1]) if self.is_rough else 0.0
 
-    def _kernel(self, a: np.ndarray, b: np.ndarray) -> "_Kernel":
+    def _kernel(self, a: np.ndarray, b: np.ndarray) -> _Kernel:
         squares = np.vecdot(a, a)[:, None] + np.vecdot(b, b) - 2 * a @ b.T
         return _Kernel(np.sqrt(5 * np.maximum(squares, 0)), self._roughness)
 
@@ -69,7 +69,7 @@ class GaussianProcess(Savable):
         self.is_fitted = True
         return y - self._noise * self._alpha
 
-    def _likelihood_slopes(self, kernel: "_Kernel") -> np.ndarray:
+    def _likelihood_slopes(self, kernel: _Kernel) -> np.ndarray:
         surprise = self._posterior.surprise(self._alpha / self._variance**0.5)
         pull = surprise * kernel.slope_factor()
         slopes = pull.sum(1) @ self._x**2 - np.vecdot(self._x.T, (pull @ self._x).T)

@@ -1,11 +1,13 @@
 """A Gaussian-process search inside a trust region, for budgets of a few hundred."""
 
+from typing import Unpack
+
 import numpy as np
 
 from asktell.core.algorithm import Algorithm, Setup, Summary
 from asktell.core.generation import Generation, violations
 from asktell.core.optimizer import Optimizer
-from asktell.core.options import SharedOptions, Sigma, Start, Unpack
+from asktell.core.options import SharedOptions, Sigma, Start
 from asktell.errors import check_count, check_memory
 from asktell.threads import one_thread
 

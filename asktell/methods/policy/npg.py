@@ -1,12 +1,12 @@
 """Natural policy gradient inside a KL trust region (Kakade 2001; Schulman et al. 2015)."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, Unpack
 
 import numpy as np
 
 from asktell.core.algorithm import Setup
-from asktell.core.options import RunOptions, Unpack
+from asktell.core.options import RunOptions
 from asktell.errors import check_choice, check_count, check_number, check_positive
 from asktell.policies import Policy
 from asktell.policies.policy import Decisions

@@ -34,11 +34,11 @@ class PolicyGradient(PolicyMethod, GradientMethod):
         schedule: A `RateSchedule` that scales the learning rate, or the trust region's `max_kl`.
     """
 
-    _algorithm: "PolicyAscent"
+    _algorithm: PolicyAscent
 
     def _use_ascent(
         self,
-        make: Callable[..., "PolicyAscent"],
+        make: Callable[..., PolicyAscent],
         episodes: int | None,
         gamma: float,
         gae_lambda: float,

@@ -1,12 +1,12 @@
 """What all methods that learn from episodes share."""
 
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Unpack
 
 import numpy as np
 
 from asktell.core.algorithm import Algorithm, Setup
 from asktell.core.optimizer import Optimizer
-from asktell.core.options import SPACE_OPTIONS, RunOptions, Unpack
+from asktell.core.options import SPACE_OPTIONS, RunOptions
 from asktell.core.trajectory import Trajectory
 from asktell.errors import check_count, check_memory
 from asktell.policies import Policy
@@ -27,7 +27,7 @@ class PolicyMethod(Optimizer):
 
     learns_from_episodes = True
     default_hidden: ClassVar[tuple[int, ...]] = ()  # the layers of the policy that `train` makes
-    _algorithm: "PolicyAlgorithm"
+    _algorithm: PolicyAlgorithm
 
     def __init__(self, policy: Policy, *, x0: Any = None, **options: Unpack[RunOptions]) -> None:
         if not isinstance(policy, Policy):

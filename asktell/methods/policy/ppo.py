@@ -1,12 +1,12 @@
 """Proximal policy optimization (Schulman et al. 2017)."""
 
 import math
-from typing import Any
+from typing import Any, Unpack
 
 import numpy as np
 
 from asktell.core.algorithm import Setup
-from asktell.core.options import RunOptions, Unpack
+from asktell.core.options import RunOptions
 from asktell.errors import check_count, check_number, check_positive
 from asktell.policies import Policy
 from asktell.policies.policy import Decisions

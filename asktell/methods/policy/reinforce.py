@@ -1,11 +1,11 @@
 """REINFORCE (Williams 1992)."""
 
-from typing import Any
+from typing import Any, Unpack
 
 import numpy as np
 
 from asktell.core.algorithm import Setup
-from asktell.core.options import RunOptions, Unpack
+from asktell.core.options import RunOptions
 from asktell.errors import check_choice, check_flag
 from asktell.policies import Policy
 from asktell.policies.policy import Decisions

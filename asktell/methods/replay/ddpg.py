@@ -2,12 +2,12 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Unpack
 
 import numpy as np
 
 from asktell.core.algorithm import Setup
-from asktell.core.options import RunOptions, Unpack
+from asktell.core.options import RunOptions
 from asktell.errors import check_number, check_positive
 from asktell.policies import Gaussian, Policy
 from asktell.steps import RateSchedule

@@ -25,7 +25,7 @@ class Transitions(NamedTuple):
     next_inputs: np.ndarray
     next_masks: np.ndarray
 
-    def rows(self, chosen: np.ndarray | slice) -> "Transitions":
+    def rows(self, chosen: np.ndarray | slice) -> Transitions:
         return Transitions(*(column[chosen] for column in self))
 
 

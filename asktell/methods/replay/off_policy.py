@@ -47,11 +47,11 @@ class OffPolicyLearner(PolicyMethod):
     """
 
     default_hidden = (64, 64)
-    _algorithm: "ReplayAlgorithm"
+    _algorithm: ReplayAlgorithm
 
     def _use_replay(
         self,
-        make: Callable[..., "ReplayAlgorithm"],
+        make: Callable[..., ReplayAlgorithm],
         *,
         x0: Any,
         episodes: int,
@@ -177,7 +177,7 @@ class OffPolicyLearner(PolicyMethod):
         return super().to_record() | {"memory": self._algorithm.memory}
 
     @classmethod
-    def from_record(cls, record: Record) -> "OffPolicyLearner":
+    def from_record(cls, record: Record) -> OffPolicyLearner:
         self = super().from_record(record)
         assert isinstance(self, OffPolicyLearner)
         self._algorithm.adopt(record["memory"])

@@ -1,12 +1,12 @@
 """Q-learning (Watkins 1989), and with a network its double form (van Hasselt et al. 2016)."""
 
 import math
-from typing import Any
+from typing import Any, Unpack
 
 import numpy as np
 
 from asktell.core.algorithm import Setup
-from asktell.core.options import RunOptions, Unpack
+from asktell.core.options import RunOptions
 from asktell.errors import check_number
 from asktell.policies import Categorical, Policy
 from asktell.policies.distributions import masked
@@ -51,7 +51,7 @@ class QLearning(OffPolicyLearner):
         (array([[3., 4.]]), 1)
     """
 
-    _algorithm: "QTable | QNetwork"
+    _algorithm: QTable | QNetwork
 
     def __init__(
         self,

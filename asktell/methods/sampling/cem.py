@@ -1,12 +1,14 @@
 """The cross-entropy method."""
 
+from typing import Unpack
+
 import numpy as np
 
 from asktell import arrays
 from asktell.arrays import Array
 from asktell.core.algorithm import Setup
 from asktell.core.generation import Generation
-from asktell.core.options import SharedOptions, Sigma, Start, Unpack
+from asktell.core.options import SharedOptions, Sigma, Start
 from asktell.errors import check_count, check_number
 
 from .diagonal import DiagonalGaussian, DiagonalMethod

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Unpack
 
 import numpy as np
 
@@ -10,7 +10,7 @@ from asktell import arrays
 from asktell.arrays import HUGE, Array
 from asktell.core.algorithm import Setup, Summary
 from asktell.core.generation import Generation
-from asktell.core.options import SharedOptions, Sigma, Start, Unpack
+from asktell.core.options import SharedOptions, Sigma, Start
 from asktell.errors import check_choice, check_count, check_flag
 from asktell.methods.gradient import GradientAlgorithm, GradientMethod
 from asktell.spaces.named import NamedSpace
@@ -57,7 +57,7 @@ class GaussianES(DiagonalMethod, GradientMethod):
         array([2., 4.])
     """
 
-    _algorithm: "ScoreFunction"
+    _algorithm: ScoreFunction
 
     def __init__(
         self,

@@ -1,13 +1,14 @@
 """Grid search, a baseline."""
 
 import math
+from typing import Unpack
 
 import numpy as np
 
 from asktell.core.algorithm import Setup, Summary
 from asktell.core.generation import Generation
 from asktell.core.optimizer import Optimizer
-from asktell.core.options import SharedOptions, Sigma, Start, Unpack
+from asktell.core.options import SharedOptions, Sigma, Start
 from asktell.errors import check_count, check_memory
 from asktell.spaces.space import Space
 

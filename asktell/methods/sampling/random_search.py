@@ -1,11 +1,13 @@
 """Random search, a baseline."""
 
+from typing import Unpack
+
 import numpy as np
 
 from asktell.core.algorithm import Algorithm, Setup
 from asktell.core.generation import BestPoint, Generation
 from asktell.core.optimizer import Optimizer
-from asktell.core.options import SharedOptions, Sigma, Start, Unpack
+from asktell.core.options import SharedOptions, Sigma, Start
 from asktell.errors import check_count, check_memory
 
 _POPSIZE = 32

@@ -27,7 +27,7 @@ class Polynomials:
     @classmethod
     def from_posterior(
         cls, kernel: TaylorKernel, values: np.ndarray, weights: np.ndarray, variances: np.ndarray
-    ) -> "Polynomials":
+    ) -> Polynomials:
         """`weights` and `variances` have a row for each output."""
         offsets, dim = kernel.offsets, kernel.offsets.shape[1]
         by_term = variances.T[:, :, None]
@@ -40,7 +40,7 @@ class Polynomials:
         higher = by_term[CURVATURE + 1 : DEGREE] * weights
         return cls(values, slopes, 2 * halves.reshape(-1, dim, dim), higher, offsets)
 
-    def select(self, outputs: np.ndarray) -> "Polynomials":
+    def select(self, outputs: np.ndarray) -> Polynomials:
         parts = self.values[outputs], self.slopes[outputs], self.hessians[outputs]
         return Polynomials(*parts, self._higher[:, outputs], self._offsets)
 

@@ -84,7 +84,7 @@ class SumOfSquares(Polynomials):
             jacobian.T @ jacobian + np.tensordot(at_centre, residuals.hessians, 1)
         )
 
-    def select(self, outputs: np.ndarray) -> "SumOfSquares":
+    def select(self, outputs: np.ndarray) -> SumOfSquares:
         return SumOfSquares(self._others.select(outputs), self._residuals, self._scatter)
 
     def expand(self, offset: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

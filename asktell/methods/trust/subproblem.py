@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
+lazy from scipy.optimize import minimize
 
 from asktell.spaces.polytope import nonnegative_least_squares
 
@@ -25,7 +26,7 @@ class Walls(NamedTuple):
     normals: np.ndarray
     room: np.ndarray
 
-    def joined(self, other: "Walls") -> "Walls":
+    def joined(self, other: Walls) -> Walls:
         return Walls(np.vstack([self.normals, other.normals]), np.append(self.room, other.room))
 
     def touching(self, offset: np.ndarray) -> np.ndarray:
@@ -117,8 +118,6 @@ class _Subproblem:
     def _minimize(
         self, function: Smooth, start: np.ndarray, radius: float, ceilings: np.ndarray | None
     ) -> np.ndarray:
-        from scipy.optimize import minimize
-
         normals, room = self._walls
 
         def slacks(z: np.ndarray) -> np.ndarray:

@@ -1,9 +1,10 @@
 """The trust-region search as users construct it."""
 
 import functools
+from typing import Unpack
 
 from asktell.core.optimizer import Optimizer
-from asktell.core.options import SharedOptions, Sigma, Start, Unpack
+from asktell.core.options import SharedOptions, Sigma, Start
 from asktell.errors import check_count
 
 from .search import TrustSearch
