@@ -81,4 +81,4 @@ if __name__ == "__main__":
         name, _, target = env.partition("=")
         goal = float(target) if target else sb3_peers.TARGETS.get(name)
         # Other seeds than those that the defaults were tuned on.
-        measure(name, goal, range(100, 100 + args.seeds), args.steps, not args.no_peers)
+        measure(name, goal, range(200, 200 + args.seeds), args.steps, not args.no_peers)

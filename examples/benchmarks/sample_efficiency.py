@@ -88,7 +88,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser()
     parser.add_argument("envs", nargs="*", default=TASKS)
     parser.add_argument("--seeds", type=int, default=5)
-    parser.add_argument("--first-seed", type=int, default=100)  # tuning used those below 10
+    parser.add_argument("--first-seed", type=int, default=200)  # tuning used none of these
     parser.add_argument("--method", default="auto")
     args = parser.parse_args()
     print(
