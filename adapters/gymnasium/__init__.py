@@ -4,7 +4,7 @@ from asktell.training.agent import Agent
 from asktell.training.result import TrainResult
 from asktell.training.scoring import Score
 
-from .api import evaluate, load_agent, train
 from .task import GymTask
+lazy from .api import evaluate, load_agent, train  # a worker starts sooner without the learners
 
 __all__ = ["Agent", "GymTask", "Score", "TrainResult", "evaluate", "load_agent", "train"]
